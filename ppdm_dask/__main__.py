@@ -1,0 +1,3 @@
+from ppdm_dask.cli import main
+
+main()

@@ -1,0 +1,124 @@
+"""An Airflow 3 operator for `ppdm release`. Dask is imported only when the task runs."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Asset, BaseHook, BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from ppdm_dask.errors import InputError, RiskTooHigh
+
+if TYPE_CHECKING:
+    from ppdm_dask.job import Job
+
+# A connection's extras, and where each goes in Dask's configuration.
+TLS_SETTINGS = {
+    "tls_ca_file": "distributed.comm.tls.ca-file",
+    "tls_client_cert": "distributed.comm.tls.client.cert",
+    "tls_client_key": "distributed.comm.tls.client.key",
+}
+
+
+class ReleaseOperator(BaseOperator):
+    """Release `source` at `destination`, and return a few paths and figures.
+
+    :param job: a `Job`, a mapping of its settings, or the path of a job file.
+    :param key: the key file, in place of the job's.
+    :param report: report files, in place of the job's.
+    :param create_key: whether a missing key may be created. A key that has silently been made
+        anew would put today's batch in other coordinates than yesterday's.
+    :param dask_conn_id: the connection that gives the scheduler's host, port and certificates.
+    :param asset: the outlet. By default the destination, up to its first templated part.
+    """
+
+    template_fields: Sequence[str] = ("source", "destination", "report", "key")
+
+    def __init__(
+        self,
+        *,
+        source: str,
+        destination: str,
+        job: "Job | Mapping[str, Any] | str | Path | None" = None,
+        key: str | None = None,
+        report: str | Sequence[str] | None = None,
+        create_key: bool = False,
+        dask_conn_id: str | None = None,
+        asset: Asset | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.asset = asset or _asset_above(destination, kwargs["task_id"])
+        super().__init__(outlets=[self.asset, *kwargs.pop("outlets", [])], **kwargs)
+        self.source, self.destination, self.job = source, destination, job
+        self.key, self.report, self.create_key = key, report, create_key
+        self.dask_conn_id = dask_conn_id
+        self._stop: threading.Event | None = None  # Made later: Airflow copies operators.
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from ppdm_dask import release
+
+        self._stop = threading.Event()
+        try:
+            with self._scheduler() as scheduler:
+                job = self._job(scheduler)
+                report = release(self.source, self.destination, job, stop=self._stop)
+        except (InputError, RiskTooHigh) as error:
+            raise AirflowFailException(str(error)) from None  # A retry would end the same way.
+        summary = {
+            "destination": report.destination,
+            "reports": list(job.report),
+            "rows": report.rows,
+            "risk": report.risk.reidentification,
+            "error_rate": report.clustering.error_rate,
+            "key_fingerprint": report.key_fingerprint,
+        }
+        context["outlet_events"][self.asset].extra = summary
+        return summary
+
+    def on_kill(self) -> None:
+        if self._stop:
+            self._stop.set()
+
+    def _job(self, scheduler: str | None) -> "Job":
+        from ppdm_dask.job import Job
+        from ppdm_dask.lake import Location
+
+        if isinstance(self.job, str | Path):
+            job = Job.from_file(self.job)
+        else:
+            job = self.job if isinstance(self.job, Job) else Job(**self.job or {})
+        ours = {"key": self.key, "report": self.report, "scheduler": scheduler}
+        job = job.updated(**{name: value for name, value in ours.items() if value is not None})
+        if job.key and not self.create_key and not Location.parse(job.key).exists():
+            raise InputError(f"The key {job.key} is missing. Restore it, or set create_key=True.")
+        return job
+
+    @contextmanager
+    def _scheduler(self) -> Iterator[str | None]:
+        """The connection's address, with Dask configured for its certificates meanwhile."""
+        if self.dask_conn_id is None:
+            yield None
+            return
+        import dask
+
+        connection = BaseHook.get_connection(self.dask_conn_id)
+        extras = connection.extra_dejson
+        tls = {setting: extras[name] for name, setting in TLS_SETTINGS.items() if name in extras}
+        if not connection.host:
+            raise InputError(f"The connection {self.dask_conn_id!r} has no host. Give it one.")
+        scheme, _, host = connection.host.rpartition("://")
+        scheme = scheme or ("tls" if tls or connection.conn_type == "tls" else "tcp")
+        port = "" if host.rpartition(":")[2].isdigit() else f":{connection.port or 8786}"
+        with dask.config.set(tls):
+            yield f"{scheme}://{host}{port}"
+
+
+def _asset_above(destination: Any, task_id: str) -> Asset:
+    """Assets are fixed when the DAG is parsed, before any template is filled in."""
+    fixed, templated, _ = (destination if isinstance(destination, str) else "{").partition("{")
+    folder = fixed.rpartition("/")[0] if templated else fixed
+    if not folder.rpartition("://")[2].strip("/"):
+        return Asset(name=f"ppdm/{task_id}")
+    return Asset(folder if "://" in folder else Path(folder).absolute().as_uri())

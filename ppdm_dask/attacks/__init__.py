@@ -1,0 +1,5 @@
+"""The attackers that every release meets before it is published. Each is `attack(scene)`."""
+
+from ppdm_dask.attacks.panel import Audit, audit
+
+__all__ = ["Audit", "audit"]

@@ -1,0 +1,74 @@
+"""The attacker who wants one fact about someone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppdm_dask.attacks.known_rows import best_inverse
+from ppdm_dask.attacks.rates import CLOSE_ENOUGH, Rate
+from ppdm_dask.attacks.scene import Scene
+from ppdm_dask.linalg.geometry import squared_distances
+
+RELEASED_ROWS = 1_000
+TARGETS = 250
+
+
+@dataclass(frozen=True)
+class Guessed:
+    """risk = (attack - control) / (1 - control); `low` and `high` come from their intervals."""
+
+    risk: float
+    low: float
+    high: float
+    attack: Rate
+    control: Rate
+
+    @classmethod
+    def of(cls, attack: Rate, control: Rate) -> "Guessed":
+        pairs = (attack.rate, control.rate), (attack.low, control.high), (attack.high, control.low)
+        risk, low, high = (max(a - c, 0) / (1 - c) if c < 1 else 0.0 for a, c in pairs)
+        return cls(risk, low, high, attack, control)
+
+
+@dataclass(frozen=True)
+class Inference:
+    column: str  # The one most at risk.
+    risk: float
+    by_column: dict[str, Guessed]
+
+
+def attack(scene: Scene) -> Inference | None:
+    """Knows all but one of a person's values, and reads that one off the nearest released row.
+
+    The release is first mapped back as well as known rows allow. The same attack on people whose
+    rows the attacker doesn't have shows what the population's patterns alone give away, as in
+    Anonymeter (Giomi and others, 2023). None if the table is too small, or has one column.
+    """
+    people = scene.people
+    count = min(TARGETS, len(people.strangers) // 2)
+    if len(people.known) < 2 or len(people.spans) < 2:
+        return None
+    given = people.strangers[count : count + RELEASED_ROWS]
+    targets = people.strangers[: 2 * count]  # The controls, then as many who are in `given`.
+    truth = people.values[targets]
+    rebuilt = best_inverse(scene, people.known)[1](scene.released[given])
+    narrow_truth, narrow_rebuilt = truth.astype(np.float32), rebuilt.astype(np.float32)
+    distances = squared_distances(narrow_truth, narrow_rebuilt)
+    distances[people.kept[targets, None] != people.kept[given]] = np.inf
+    by_column = {}
+    for name, span in people.spans.items():
+        if span.start == span.stop:
+            continue
+        secret, shown = narrow_truth[:, span], narrow_rebuilt[:, span]
+        # Takes the secret out of each distance, but for a term that is the same along a row.
+        others = np.dot(2 * secret, shown.T)
+        others += distances
+        others -= (shown**2).sum(axis=1)
+        guess = rebuilt[others.argmin(axis=1), span]
+        if guess.shape[1] > 1:
+            right = guess.argmax(axis=1) == truth[:, span].argmax(axis=1)
+        else:
+            right = np.abs(guess - truth[:, span])[:, 0] <= CLOSE_ENOUGH
+        by_column[name] = Guessed.of(Rate.of(right[count:]), Rate.of(right[:count]))
+    worst = max(by_column, key=lambda name: (by_column[name].low, by_column[name].risk))
+    return Inference(worst, by_column[worst].risk, by_column)

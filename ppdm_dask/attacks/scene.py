@@ -1,0 +1,100 @@
+"""A release under attack, and the distances by which a guess is matched to a released row."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from ppdm_dask.attacks.lineup import Lineup
+from ppdm_dask.attacks.people import People
+from ppdm_dask.attacks.rates import Rate
+from ppdm_dask.linalg.geometry import squared_norms
+from ppdm_dask.summary import Array, Moments, summarise
+
+TRIAL_TARGETS = 100
+EXACT = 1e-5  # An error this small, beside the column's spread, is rounding.
+
+Guess = Callable[[Array], Array]  # From positions of people to where their rows should be.
+Search = Callable[[Array], Array]  # From positions of people to their scores.
+
+
+@dataclass(frozen=True)
+class Reidentification:
+    everyone: Rate
+    isolated: Rate
+
+
+@dataclass(frozen=True, repr=False)
+class Scene:
+    people: People
+    released: Array
+    expected: Guess | None  # What the fitted maps give, without the per-row randomness.
+
+    def plain_searches(self, guess: Guess) -> Iterator[Search]:
+        """By distance, and by angle, which undoes any scaling of single rows."""
+        yield partial(_search, self._by_distance, guess)
+        yield partial(_search, self._by_angle, guess)
+
+    def informed_searches(self, guess: Guess) -> Iterator[Search]:
+        """Those, and searches that trust most the directions in which the guess errs least."""
+        yield from self.plain_searches(guess)
+        known = self.people.known
+        errors = (guess(known) - self.released[known]) / self._spread
+        exact = np.abs(errors).max(axis=0, initial=0) < EXACT
+        if exact.all():
+            return
+        variances, axes = np.linalg.eigh(errors.T @ errors)
+        weights = axes / np.sqrt(variances / variances[-1] + 1e-6) / self._spread[:, None]
+        yield self.search(lambda rows: (rows - self._moments.mean) @ weights, guess)
+        if exact.any():
+            yield self.search(
+                lambda rows: np.hstack(
+                    [100 * self._standard(rows)[:, exact], self._directions(rows, ~exact)]
+                ),
+                guess,
+            )
+
+    def search(self, view: Callable[[Array], Array], guess: Guess) -> Search:
+        return partial(_search, Lineup(self.released, self.people.kept, view), guess)
+
+    def reidentify(self, searches: Iterable[Search]) -> Reidentification:
+        """For each kind of target, the success of the search that does best on a few of them."""
+        kinds = self.people.everyone, self.people.isolated
+        tried: list[tuple[list[float], Search]] = []
+        for search in searches:
+            tried.append(([search(rows[:TRIAL_TARGETS]).mean() for rows in kinds], search))
+            if min(tried[-1][0]) == 1:
+                break
+        best = (max(tried, key=lambda trial: trial[0][kind])[1] for kind in range(len(kinds)))
+        return Reidentification(*(Rate.of(f(rows)) for f, rows in zip(best, kinds, strict=True)))
+
+    @cached_property
+    def _moments(self) -> Moments:
+        return summarise(Moments, self.released)
+
+    @cached_property
+    def _spread(self) -> Array:
+        return np.where(self._moments.deviation, self._moments.deviation, 1)
+
+    @cached_property
+    def _by_distance(self) -> Lineup:
+        return Lineup(self.released, self.people.kept, self._standard)
+
+    @cached_property
+    def _by_angle(self) -> Lineup:
+        return Lineup(self.released, self.people.kept, self._directions)
+
+    def _standard(self, rows: Array) -> Array:
+        standard = rows - self._moments.mean
+        standard /= self._spread
+        return standard
+
+    def _directions(self, rows: Array, columns: Array | slice = slice(None)) -> Array:
+        scaled = rows[:, columns] / self._spread[columns]
+        scaled /= np.sqrt(squared_norms(scaled))[:, None] + 1e-300
+        return scaled
+
+
+def _search(lineup: Lineup, guess: Guess, targets: Array) -> Array:
+    return lineup.scores(guess(targets), targets)

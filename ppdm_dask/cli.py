@@ -1,0 +1,278 @@
+"""The `ppdm` command. Each run is imported when it is called, so that --help is quick."""
+
+import shlex
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import ppdm_dask
+from ppdm_dask.errors import InputError, PpdmError, RiskTooHigh, printable
+
+if TYPE_CHECKING:
+    from ppdm_dask.job import Job
+    from ppdm_dask.report.model import Result
+
+app = typer.Typer(
+    help="Turn a Parquet lake of personal data into a release that keeps the clusters and hides "
+    "the people. Start with: ppdm demo",
+    epilog="Exit status: 0 done; 1 the run failed; 2 bad input or usage; 3 too risky to publish.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+STEPS = (
+    "Steps joined by +, with parameters after a colon, as in svd:rank=3+shear:low=3,high=3. The "
+    "steps are microaggregate, fuzzy, shear, svd, pca, lu, rotate, project and noise."
+)
+
+
+def _option(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, show_default=False)
+
+
+Source = Annotated[str, Argument(metavar="SOURCE", help="A Parquet file, folder, glob or URL.")]
+Private = Annotated[
+    list[str] | None,
+    _option("A,B", "Transform only these columns, and leave out any others with no role."),
+]
+Keep = Annotated[list[str] | None, _option("A,B", "Release these columns as they are.")]
+Drop = Annotated[
+    list[str] | None, _option("A,B", "Leave these columns out, as evident identifiers always are.")
+]
+Pseudonym = Annotated[
+    str | None, _option("A", "Release this column as a keyed hash that changes with each batch.")
+]
+Person = Annotated[
+    str | None,
+    _option(
+        "A",
+        "The column that tells people apart, or 'none' if each row is a different person. "
+        "Default: the pseudonym, else the most distinct column named like an id.",
+    ),
+]
+Label = Annotated[str | None, _option("A", "Known classes, used only to score accuracy.")]
+Categories = Annotated[
+    str | None,
+    _option("onehot|ordinal", "Default: ordinal if the first step is fuzzy, else onehot."),
+]
+Standardize = Annotated[
+    bool | None,
+    Option("--standardize/--no-standardize", help="Z-score each column first. Default: yes."),
+]
+Clusters = Annotated[
+    int | None,
+    _option("K", "Judge quality at this many clusters. Default: the label's, else chosen."),
+]
+Algorithm = Annotated[
+    str | None,
+    _option("NAME", "kmeans (the default), em or agglomerative[:linkage=single]."),
+]
+Sample = Annotated[int | None, _option("N", "The number of rows to sample. Default: 50000.")]
+MaxRisk = Annotated[
+    float | None,
+    _option("R", "The largest share of people who may be re-identified. Default: 0.05."),
+]
+Reports = Annotated[
+    list[str] | None, _option("FILE", "Write a .json or .html report. May be repeated.")
+]
+ExactRanks = Annotated[
+    bool | None,
+    Option("--exact-ranks/--no-exact-ranks", help="RP and RK over all rows; takes more memory."),
+]
+Scheduler = Annotated[
+    str | None, _option("ADDRESS", "Run on this Dask cluster. Default: this machine's cores.")
+]
+Overwrite = Annotated[
+    bool | None,
+    Option("--overwrite/--no-overwrite", help="Replace what this command wrote there before."),
+]
+JobFile = Annotated[
+    str | None, _option("FILE.toml", "Read settings from a file. Options override it.")
+]
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    if version or context.invoked_subcommand is None:
+        typer.echo(f"ppdm {ppdm_dask.__version__}" if version else context.get_help())
+        raise typer.Exit(0 if version else 2)
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to.")] = Path("ppdm-demo"),
+) -> None:
+    """Make a sample lake, and run every command on it."""
+    from ppdm_dask.runs.demo import prepare
+
+    for purpose, arguments in prepare(folder):
+        typer.echo(f"\n# {purpose}")
+        typer.secho(printable(f"$ ppdm {shlex.join(arguments)}"), bold=True)
+        app(arguments, standalone_mode=False)
+    typer.echo(
+        "\n" + printable(f"Now open {folder / 'report.html'} and {folder / 'compare.html'}.")
+    )
+
+
+@app.command()
+def inspect(
+    source: Source,
+    private: Private = None,
+    keep: Keep = None,
+    drop: Drop = None,
+    pseudonym: Pseudonym = None,
+    person: Person = None,
+    label: Label = None,
+    scheduler: Scheduler = None,
+    job: JobFile = None,
+) -> None:
+    """Show each column's type, missing values and role."""
+    _run(ppdm_dask.inspect, source, _job(locals()))
+
+
+@app.command()
+def compare(
+    source: Source,
+    methods: Annotated[
+        list[str] | None,
+        Option("--method", metavar="STEPS", help=f"{STEPS} May be repeated. Default: all."),
+    ] = None,
+    private: Private = None,
+    keep: Keep = None,
+    drop: Drop = None,
+    pseudonym: Pseudonym = None,
+    person: Person = None,
+    label: Label = None,
+    categories: Categories = None,
+    standardize: Standardize = None,
+    clusters: Clusters = None,
+    algorithm: Algorithm = None,
+    sample: Sample = None,
+    max_risk: MaxRisk = None,
+    seed: Annotated[int | None, _option("N", "Make the comparison repeatable.")] = None,
+    report: Reports = None,
+    exact_ranks: ExactRanks = None,
+    scheduler: Scheduler = None,
+    job: JobFile = None,
+) -> None:
+    """Weigh privacy against clustering quality, method by method. Releases nothing."""
+    _run(ppdm_dask.compare, source, methods or (), _job(locals()), seed=seed)
+
+
+@app.command()
+def release(
+    source: Source,
+    dest: Annotated[str, Argument(metavar="DEST", help="The folder to publish.")],
+    method: Annotated[
+        str | None, _option("STEPS", f"{STEPS} Default: microaggregate+rotate.")
+    ] = None,
+    private: Private = None,
+    keep: Keep = None,
+    drop: Drop = None,
+    pseudonym: Pseudonym = None,
+    person: Person = None,
+    label: Label = None,
+    categories: Categories = None,
+    standardize: Standardize = None,
+    clusters: Clusters = None,
+    algorithm: Algorithm = None,
+    sample: Sample = None,
+    max_risk: MaxRisk = None,
+    key: Annotated[
+        str | None,
+        _option("FILE", "The secret and the fitted method: reused if present, else written."),
+    ] = None,
+    report: Reports = None,
+    exact_ranks: ExactRanks = None,
+    scheduler: Scheduler = None,
+    overwrite: Overwrite = None,
+    job: JobFile = None,
+) -> None:
+    """Transform a lake, attack the result, and publish it if it holds."""
+    _run(ppdm_dask.release, source, dest, _job(locals()))
+
+
+@app.command()
+def cluster(
+    release: Annotated[str, Argument(metavar="RELEASE", help="A folder from ppdm release.")],
+    labels: Annotated[str, Argument(metavar="LABELS", help="The folder to write.")],
+    clusters: Annotated[int, _option("K", "The number of clusters.")],
+    algorithm: Algorithm = None,
+    sample: Sample = None,
+    seed: Annotated[int | None, _option("N", "For the sample and the fit. Default: 0.")] = None,
+    scheduler: Scheduler = None,
+    overwrite: Overwrite = None,
+) -> None:
+    """For the analyst: cluster a sample of a release, and label every row."""
+    _run(**_given(locals()), run=ppdm_dask.cluster)
+
+
+@app.command()
+def link(
+    source: Source,
+    labels: Annotated[str, Argument(metavar="LABELS", help="Parquet with pseudonyms and labels.")],
+    out: Annotated[str, Argument(metavar="OUT", help="The folder to write.")],
+    key: Annotated[str, _option("FILE", "The key that made the release.")],
+    label_column: Annotated[
+        str | None, _option("A", "Default: 'cluster', or the only column beside the pseudonym.")
+    ] = None,
+    report: Annotated[str | None, _option("FILE.json", "Save the clusters' descriptions.")] = None,
+    scheduler: Scheduler = None,
+    overwrite: Overwrite = None,
+) -> None:
+    """For the owner: labels back to real identifiers, and clusters in real units."""
+    _run(**_given(locals()), run=ppdm_dask.link)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _job(options: dict[str, Any]) -> "Job":
+    from ppdm_dask.job import Job
+
+    settings = {name: value for name, value in _given(options).items() if name in Job.model_fields}
+    for name in settings.keys() & {"private", "keep", "drop"}:
+        settings[name] = ",".join(settings[name])
+    return (Job() if options["job"] is None else Job.from_file(options["job"])).updated(**settings)
+
+
+def _run(run: Callable[..., "Result"], *arguments: Any, **options: Any) -> None:
+    from ppdm_dask.report.progress import showing_progress
+    from ppdm_dask.report.terminal import show
+
+    try:
+        with showing_progress():
+            result = run(*arguments, **options)
+    except RiskTooHigh as refusal:
+        show(refusal.report)
+        raise
+    show(result)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that staging is cleared.
+    try:
+        status = app(prog_name="ppdm", standalone_mode=False)
+    except typer.TyperException as error:
+        failure: PpdmError = InputError(f"{error.format_message()} See ppdm --help.")
+    except Exception as error:
+        from ppdm_dask.engine.sealed import explained
+
+        failure = explained(error)
+    else:
+        if status != 130:
+            sys.exit(status)
+        failure = PpdmError("Interrupted. Run again to start afresh.")
+    typer.echo(f"ppdm: {printable(failure)}", err=True)
+    sys.exit(failure.exit_status)

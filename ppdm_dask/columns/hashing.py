@@ -1,0 +1,46 @@
+"""Hashes of values of any type, for counting them in bounded memory."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.columns.cmac import cmac
+from ppdm_dask.columns.kinds import coded, whole
+from ppdm_dask.summary import Array
+
+_COUNTING_KEY = bytes(16)  # These hashes never leave the run.
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def hashes(values: pa.Array) -> Array:
+    """64 bits for each value."""
+    return cmac(as_bytes(values), _COUNTING_KEY)[:, 0]
+
+
+def row_hashes(table: pa.Table, names: Sequence[str]) -> Array:
+    """64 bits for each row, equal where the named columns are equal."""
+    combined = np.zeros(len(table), np.uint64)
+    for name in names:
+        column = table[name]
+        if not pa.types.is_dictionary(column.type):
+            column = pa.chunked_array([as_bytes(whole(column))])
+        values, places = coded(column)
+        combined = combined * _ODD + np.append(hashes(values), _ODD)[places]
+    return combined
+
+
+def as_bytes(values: pa.Array) -> pa.LargeBinaryArray:
+    """The same bytes for 7, whether a file stores it as int32, int64 or text."""
+    if isinstance(values, pa.ExtensionArray):
+        values = values.storage
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if pa.types.is_nested(values.type):
+        texts = [None if value is None else repr(value) for value in values.to_pylist()]
+        values = pa.array(texts, pa.large_string())
+    elif pa.types.is_temporal(values.type):
+        values = values.view(pa.int64() if values.type.bit_width == 64 else pa.int32())
+    if "binary" not in str(values.type):
+        values = values.cast(pa.large_string())
+    return values.cast(pa.large_binary())

@@ -1,0 +1,52 @@
+"""What can go wrong. Messages name the cause and the mend, and never hold a data value."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class PpdmError(Exception):
+    """Base of every error that ppdm_dask raises on purpose."""
+
+    exit_status = 1
+
+
+class RunError(PpdmError):
+    """The run failed for a reason that trying again may mend."""
+
+
+class InputError(PpdmError, ValueError):
+    """The data or the settings are wrong."""
+
+    exit_status = 2
+
+
+class RiskTooHigh(PpdmError):
+    """The audit found too many people, so nothing was published. `report` has the details."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, report: Any = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a mistyped name, which suggests the right one."""
+    spellings = {option.casefold(): option for option in known}
+    close = get_close_matches(name.casefold(), spellings, n=1)
+    if close:
+        return InputError(f"There is no {what} {name!r}. Did you mean {spellings[close[0]]!r}?")
+    choices = f" Choose from {listed(spellings.values())}." if spellings else ""
+    return InputError(f"There is no {what} {name!r}.{choices}")
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+def printable(text: object) -> str:
+    """One line that can't move the cursor or change colours, whatever names it quotes."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))

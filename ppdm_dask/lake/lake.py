@@ -1,0 +1,102 @@
+"""A Parquet lake as one table that is read in passes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.engine import Runner
+from ppdm_dask.errors import InputError, PpdmError, RunError
+from ppdm_dask.lake.footers import Footer, read_footers, unify
+from ppdm_dask.lake.listing import File, Listing
+from ppdm_dask.lake.location import Location
+from ppdm_dask.lake.partition import Block, Partition, plan
+from ppdm_dask.summary import Array, merge
+
+T = TypeVar("T")
+
+BLOCK_ROWS = 2**19
+BLOCK_BYTES = 2**26
+FOOTERS_PER_TASK = 200
+
+
+@dataclass(frozen=True)
+class Lake:
+    listing: Listing
+    footers: list[Footer]
+    schema: pa.Schema
+    rows: int
+    runner: Runner
+
+    @classmethod
+    @contextmanager
+    def open(cls, listing: Listing, runner: Runner) -> Iterator["Lake"]:
+        """A failure while the lake is open is blamed on a change in it, if there was one."""
+        files = listing.files
+        try:
+            runner.require_on_workers(
+                partial(_all_exist, [files[0].location, files[-1].location]),
+                f"can't see the source {listing.source}. Use storage that all workers share.",
+            )
+            batches: list[list[File]] = [
+                files[start : start + FOOTERS_PER_TASK]
+                for start in range(0, len(files), FOOTERS_PER_TASK)
+            ]
+            footers = runner.reduce("Reading footers", read_footers, batches)
+            rows = sum(sum(footer.row_groups) for footer in footers)
+            if not rows:
+                raise InputError(f"{listing.source} has no rows. Check the path.")
+            yield cls(listing, footers, unify(footers), rows, runner)
+        except (InputError, RunError):
+            _check_unchanged(listing)
+            raise
+
+    def check_unchanged(self) -> None:
+        _check_unchanged(self.listing)
+
+    def partitions(self, width: int = 0) -> list[Partition]:
+        """Depends on the lake and on the `width` that rows grow to, never on the cluster."""
+        stored = sum(footer.size for footer in self.footers) // self.rows
+        row_bytes = max(8 * len(self.schema), 4 * width, stored * 3 // 4, 1)
+        return plan(self.footers, max(min(BLOCK_ROWS, BLOCK_BYTES // row_bytes), 1))
+
+    def select(self, names: Iterable[str]) -> pa.Schema:
+        return pa.schema(self.schema.field(name) for name in dict.fromkeys(names))
+
+    def reader(self, names: Iterable[str], visit: Callable[[Block], T]) -> Callable[[Partition], T]:
+        """A task that visits a partition's blocks, and merges what the visits return."""
+        return partial(_visit_blocks, self.select(names), visit)
+
+    def reduce(
+        self, title: str, names: Iterable[str], visit: Callable[[Block], T], width: int = 0
+    ) -> T:
+        """One pass over the named columns."""
+        return self.runner.reduce(title, self.reader(names, visit), self.partitions(width))
+
+    def sample_positions(self, size: int, rng: np.random.Generator) -> Array:
+        """A uniform sample of rows, without replacement and in the lake's order."""
+        return np.sort(rng.choice(self.rows, min(size, self.rows), replace=False, shuffle=False))
+
+
+def _visit_blocks(schema: pa.Schema, visit: Callable[[Block], T], partition: Partition) -> T:
+    return merge(map(visit, partition.blocks(schema)))
+
+
+def _all_exist(places: list[Location]) -> bool:
+    return all(place.exists() for place in places)
+
+
+def _check_unchanged(listing: Listing) -> None:
+    try:
+        unchanged = Listing.of(listing.source) == listing
+    except PpdmError:
+        unchanged = False
+    if not unchanged:
+        raise RunError(
+            f"{listing.source} changed during the run, so nothing was published. "
+            "Run again once its writer has finished."
+        ) from None

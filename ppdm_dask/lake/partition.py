@@ -1,0 +1,139 @@
+"""One task's share of a lake, read as blocks of bounded size."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from ppdm_dask.errors import InputError, RunError
+from ppdm_dask.lake.footers import TEXT_TYPES, Footer, open_parquet, value_type
+from ppdm_dask.lake.listing import File
+from ppdm_dask.lake.location import Location
+from ppdm_dask.summary import Array
+
+FILES_PER_PARTITION = 256
+BLOCKS_PER_PARTITION = 8
+CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+
+
+@dataclass
+class Piece:
+    """`rows` rows of one file, after the first `skip` rows of these row groups."""
+
+    file: File
+    text_columns: list[str]
+    row_groups: list[int]
+    rows: int
+    skip: int = 0
+
+
+@dataclass(frozen=True, repr=False)
+class Block:
+    """Rows in the lake's types, except that text stays dictionary-coded: see `plain`."""
+
+    table: pa.Table
+    start: int  # The first row's position in the lake.
+    partition: "Partition"
+
+    def local(self, positions: Array) -> Array:
+        """Of sorted positions in the lake, those that fall here, counted from our first row."""
+        first, last = positions.searchsorted([self.start, self.start + len(self.table)])
+        return positions[first:last] - self.start
+
+    def file_of(self, row: int) -> Location:
+        row += self.start - self.partition.start
+        for piece in self.partition.pieces:
+            row -= piece.rows
+            if row < 0:
+                break
+        return piece.file.location
+
+
+@dataclass(repr=False)
+class Partition:
+    start: int
+    block_rows: int
+    rows: int = 0
+    pieces: list[Piece] = field(default_factory=list)
+
+    def blocks(self, schema: pa.Schema) -> Iterator[Block]:
+        start, held = self.start, []
+        end = start
+        for piece in self.pieces:
+            for table in _read(piece, schema, self.block_rows):
+                held.append(table)
+                end += len(table)
+                if end - start >= self.block_rows or end == self.start + self.rows:
+                    block = Block(pa.concat_tables(held).combine_chunks(), start, self)
+                    start, held = end, []
+                    yield block
+
+
+def plan(footers: Sequence[Footer], block_rows: int) -> list[Partition]:
+    """Pack small row groups together, up to a block. Stream big ones, a few blocks to a task."""
+    partitions: list[Partition] = []
+    position = 0
+    for footer in footers:
+        text = [name for name, kind in footer.types.items() if value_type(kind) in TEXT_TYPES]
+        text = [name for name in text if name not in footer.file.partition_values]
+        for index, group_rows in enumerate(footer.row_groups):
+            for skip in range(0, group_rows, block_rows * BLOCKS_PER_PARTITION):
+                rows = min(group_rows - skip, block_rows * BLOCKS_PER_PARTITION)
+                if not partitions or _is_full(partitions[-1], rows):
+                    partitions.append(Partition(position, block_rows))
+                last = partitions[-1]
+                if not last.pieces or last.pieces[-1].file is not footer.file:
+                    last.pieces.append(Piece(footer.file, text, [], 0, skip))
+                last.pieces[-1].row_groups.append(index)
+                last.pieces[-1].rows += rows
+                last.rows += rows
+                position += rows
+    return partitions
+
+
+def plain(table: pa.Table) -> pa.Table:
+    """With dictionaries decoded, so that no unused entry travels with the rows."""
+    columns = [column.cast(value_type(column.type)) for column in table.columns]
+    return pa.table(columns, table.column_names)
+
+
+def _is_full(partition: Partition, more_rows: int) -> bool:
+    too_many_rows = partition.rows + more_rows > partition.block_rows
+    return too_many_rows or len(partition.pieces) >= FILES_PER_PARTITION
+
+
+def _read(piece: Piece, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
+    # Fetching ahead saves requests to an object store, but would hold a big row group whole.
+    ahead = not piece.file.location.is_local and piece.skip + piece.rows <= batch_rows
+    options = {"pre_buffer": ahead, "buffer_size": 1 << 20, "read_dictionary": piece.text_columns}
+    position, end = 0, piece.skip + piece.rows
+    with open_parquet(piece.file, **options) as parquet:
+        batches = parquet.iter_batches(batch_rows, piece.row_groups, schema.names, False)
+        for batch in batches:
+            wanted = batch[max(piece.skip - position, 0) : end - position]
+            position += len(batch)
+            if len(wanted):
+                yield _conform(wanted, schema, piece.file)
+            if position >= end:
+                return
+    raise RunError(f"{piece.file.location} has fewer rows than its footer gave. Was it changed?")
+
+
+def _conform(batch: pa.RecordBatch, schema: pa.Schema, file: File) -> pa.Table:
+    present = dict(zip(batch.schema.names, batch.columns, strict=True))
+    columns = {}
+    for name, declared in zip(schema.names, schema.types, strict=True):
+        kind = CODED_TEXT if value_type(declared) in TEXT_TYPES else value_type(declared)
+        column = present.get(name)
+        if column is None and file.partition_values.get(name) is not None:
+            column = pa.repeat(file.partition_values[name], len(batch))
+        elif column is None or pa.types.is_null(column.type):
+            column = pa.nulls(len(batch), kind)
+        try:
+            columns[name] = column if column.type == kind else column.cast(kind)
+        except pa.ArrowException:
+            raise InputError(
+                f"Column {name!r} in {file.location} has a value that doesn't fit {declared}, "
+                "the type that its files have in common. Rewrite them with one type."
+            ) from None
+    return pa.table(columns)

@@ -1,0 +1,64 @@
+"""Distances between rows, and means of groups of rows."""
+
+import numpy as np
+
+from ppdm_dask.summary import Array, slabs
+
+
+def squared_norms(points: Array) -> Array:
+    return np.einsum("ij,ij->i", points, points)
+
+
+def squared_distances(points: Array, others: Array) -> Array:
+    products = points @ (-2 * others.T)
+    products += squared_norms(others)
+    products += squared_norms(points)[:, None]
+    return np.maximum(products, 0, out=products)
+
+
+def nearest(points: Array, centres: Array, handicap: Array | float = 0.0) -> Array:
+    """For each point, the centre with the least squared distance plus handicap."""
+    # A column of ones lets the product add each centre's constant, which saves a sweep.
+    weights = np.vstack([-2 * centres.T, squared_norms(centres) + handicap]).astype(points.dtype)
+    labels = np.empty(len(points), np.intp)
+    for rows in slabs(len(points), len(centres)):
+        padded = np.ones((len(weights), rows.stop - rows.start), points.dtype)
+        padded[:-1] = points[rows].T
+        np.argmin(padded.T @ weights, axis=1, out=labels[rows])
+    return labels
+
+
+def group_sums(points: Array, labels: Array, groups: int) -> Array:
+    if groups <= 32:
+        return (labels == np.arange(groups)[:, None]).astype(points.dtype) @ points
+    return np.stack([np.bincount(labels, column, groups) for column in points.T], axis=1)
+
+
+def group_means(points: Array, labels: Array, groups: int) -> Array:
+    """Zero for a group with no rows."""
+    counts = np.bincount(labels, minlength=groups)
+    return group_sums(points, labels, groups) / np.maximum(counts, 1)[:, None]
+
+
+def scatter(points: Array, labels: Array) -> float:
+    """The k-means cost: the sum of squared distances to each group's mean."""
+    means = group_means(points, labels, labels.max() + 1)
+    pieces = slabs(*points.shape)
+    return float(sum(squared_norms(points[rows] - means[labels[rows]]).sum() for rows in pieces))
+
+
+def frame_of(points: Array) -> tuple[Array, float]:
+    """An origin and one unit for all columns, in which float32 keeps the points' shape."""
+    return points.mean(axis=0), float(np.ptp(points, axis=0).max()) or 1.0
+
+
+def in_frame(points: Array, origin: Array, unit: float) -> Array:
+    result = np.empty(points.shape, np.float32, order="F")
+    for rows in slabs(*points.shape):
+        np.multiply(points[rows] - origin, 1 / unit, out=result[rows], casting="same_kind")
+    return result
+
+
+def some_rows(count: int, most: int, rng: np.random.Generator) -> Array:
+    """The positions of at most `most` of `count` rows, in random order."""
+    return rng.choice(count, min(count, most), replace=False)

@@ -1,0 +1,77 @@
+"""SVD and LU of a tall Dask array, in one pass over its rows and whatever its chunks."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppdm_dask.errors import InputError
+from ppdm_dask.linalg.pivots import Pivots
+from ppdm_dask.linalg.qr import Triangle, numerical_rank
+from ppdm_dask.summary import Array, Summary, merge, summarise
+
+if TYPE_CHECKING:
+    import dask.array as da
+
+
+def svd(array: "da.Array") -> tuple["da.Array", Array, Array]:
+    """U, s and Vt with `array == U * s @ Vt`. U is lazy; s and Vt are computed now.
+
+    U's columns past the numerical rank are zero.
+    """
+    values, vt = reduce_rows(array, Triangle).svd()
+    rank = numerical_rank(values)
+    inverse = np.zeros(vt.shape)
+    inverse[:, :rank] = vt[:rank].T / values[:rank]
+    return _times(array, inverse), values, vt
+
+
+def lu(array: "da.Array") -> tuple["da.Array", Array]:
+    """L (n x rank, lazy, rows in their own order) and U (rank x m) with `array == L @ U`."""
+    upper, inverse = reduce_rows(array, Pivots).factors()
+    return _times(array, inverse), upper
+
+
+def reduce_rows(array: "da.Array", kind: type[Summary]) -> Any:
+    """The summary of all rows, as a dask.array tree reduction."""
+    import dask.array as da
+
+    summary = da.reduction(
+        by_rows(array),
+        chunk=partial(_chunk, kind),
+        aggregate=_combine,
+        dtype=object,
+        concatenate=False,
+        meta=np.empty((), object),
+    ).compute()
+    if summary is None:
+        raise InputError("The array has no rows.")
+    return summary
+
+
+def by_rows(array: "da.Array") -> "da.Array":
+    """The array with whole rows in each chunk."""
+    if array.ndim != 2:
+        raise InputError(f"Expected a table with 2 dimensions, not {array.ndim}.")
+    return array if array.numblocks[1] == 1 else array.rechunk({1: -1})
+
+
+def finite(block: Any) -> Array:
+    values = np.asarray(block, np.float64)
+    if not np.isfinite(values).all():
+        raise InputError("The table holds NaN or infinity. Fill or remove those values first.")
+    return values
+
+
+def _chunk(kind: type[Summary], block: Array, **_: Any) -> Any:
+    return summarise(kind, finite(block))
+
+
+def _combine(parts: Any, **_: Any) -> Any:
+    return merge(map(_combine, parts)) if isinstance(parts, list) else parts
+
+
+def _times(array: "da.Array", matrix: Array) -> "da.Array":
+    rows = by_rows(array)
+    chunks = (rows.chunks[0], (matrix.shape[1],))
+    return rows.map_blocks(np.matmul, matrix, chunks=chunks, meta=np.empty((0, 0)))

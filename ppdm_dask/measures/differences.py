@@ -1,0 +1,120 @@
+"""The papers' measures of distortion: S, VD, RP, RK, CP and CK."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import dask
+import numpy as np
+
+from ppdm_dask.linalg.tall import reduce_rows
+from ppdm_dask.measures.ranks import RankChanges
+from ppdm_dask.measures.tables import column_names, matrices
+from ppdm_dask.summary import Array, Moments, merge, summarise
+
+MEASURES = ("S", "VD", "RP", "RK", "CP", "CK")
+ALL_ROWS, SAMPLE = "all rows", "sample"
+
+
+@dataclass(frozen=True)
+class Differences:
+    """A reduction: the moments of the original, and of original minus release."""
+
+    original: Moments
+    change: Moments
+
+    @classmethod
+    def between(cls, original: Array, released: Array) -> "Differences":
+        return cls(Moments.of(original), Moments.of(original - released))
+
+    @classmethod
+    def of(cls, block: Array) -> "Differences":
+        """Of the two tables side by side."""
+        return cls.between(*np.hsplit(block, 2))
+
+    def __add__(self, other: "Differences") -> "Differences":
+        return Differences(self.original + other.original, self.change + other.change)
+
+
+@dataclass
+class Distortion:
+    """A measure that is None has its reason in `undefined`; the others, their rows in `basis`."""
+
+    S: float | None = None
+    VD: float | None = None
+    RP: float | None = None
+    RK: float | None = None
+    CP: float | None = None
+    CK: float | None = None
+    S_by_column: dict[str, float | None] = field(default_factory=dict)
+    basis: dict[str, str] = field(default_factory=dict)
+    undefined: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_other_shape(cls) -> "Distortion":
+        reason = "the release has a different number of columns"
+        return cls(undefined=dict.fromkeys(MEASURES, reason))
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        differences: Differences,
+        ranks: RankChanges,
+        rows: int,
+        rounding: float = 0.0,
+    ) -> "Distortion":
+        """From summaries of a table of `rows` rows, or of a sample of it.
+
+        A column mean within `rounding` of zero, relative to the column's values, is zero.
+        """
+        x, change, result = differences.original, differences.change, cls()
+        sums = ALL_ROWS if x.count[0] == rows else SAMPLE
+        for name, before, moved in zip(names, x.deviation, change.deviation, strict=True):
+            result.S_by_column[name] = float(moved / before) ** 2 if before else None
+        varying = [value for value in result.S_by_column.values() if value is not None]
+        result._note("S", np.mean(varying) if varying else None, sums, "every column is constant")
+
+        size, moved = (m.squares + m.count * m.mean**2 for m in (x, change))
+        value = np.sqrt(moved.sum() / size.sum()) if size.any() else None
+        result._note("VD", value, sums, "the original is all zeros")
+
+        ranked = ranks.cells // len(names)
+        basis = ALL_ROWS if ranked == rows else SAMPLE
+        result._note("RP", ranks.mean_change * (rows / ranked), basis)
+        kept = ranks.share_kept if ranked == rows else None
+        result._note("RK", kept, basis, "a sample can't estimate it; add --exact-ranks")
+
+        zero = (1e-10 + rounding) * np.sqrt(np.array([size, size + moved]) / x.count)
+        means = np.array([x.mean, x.mean - change.mean])
+        means[np.abs(means) <= zero] = 0
+        order = RankChanges.of(*means) if means.any(axis=1).all() and sums == ALL_ROWS else None
+        reason = "every column mean is zero" if sums == ALL_ROWS else "it needs all rows"
+        result._note("CP", order and order.mean_change, sums, reason)
+        result._note("CK", order and order.share_kept, sums, reason)
+        return result
+
+    def _note(self, measure: str, value: Any, basis: str, reason: str = "") -> None:
+        if value is None:
+            self.undefined[measure] = reason
+        else:
+            setattr(self, measure, float(value))
+            self.basis[measure] = basis
+
+
+def distortion(original: Any, released: Any) -> Distortion:
+    """All six measures, exactly, of NumPy, pandas or Dask tables.
+
+    The sums are reduced across partitions. Ranks hold one whole column in a task at a time.
+    """
+    x, y = matrices(original, released)
+    if x.shape != y.shape:
+        return Distortion.of_other_shape()
+    if dask.is_dask_collection(x):
+        differences = reduce_rows(np.concatenate([x, y], axis=1), Differences)
+        of_column = dask.delayed(RankChanges.of)
+        ranks = merge(of_column(a, b).compute() for a, b in zip(x.T, y.T, strict=True))
+    else:
+        differences = summarise(Differences, np.hstack([x, y]))
+        ranks = merge(map(RankChanges.of, x.T, y.T))
+    return Distortion.of(column_names(original, x.shape[1]), differences, ranks, len(x))

@@ -1,0 +1,87 @@
+"""Steps in a row, as `--method` names them."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppdm_dask.errors import InputError
+from ppdm_dask.methods import STEPS
+from ppdm_dask.methods.microaggregate import Microaggregate
+from ppdm_dask.methods.step import Step
+from ppdm_dask.settings import build
+from ppdm_dask.summary import Array
+
+Method = str | Sequence[str | Mapping[str, Any]]
+
+_JOIN = re.compile(r"(?<![0-9.][eE])\+|\+(?![0-9])")  # Every + but that of 1e+3.
+_NAMES = {kind: name for name, kind in STEPS.items()}
+
+
+@dataclass(frozen=True, repr=False)
+class Chain:
+    steps: tuple[Step, ...]
+
+    @classmethod
+    def parse(cls, method: Method) -> "Chain":
+        """From text such as `svd:rank=3+shear`, or from a list of such texts and of tables."""
+        specs: list[str | Mapping[str, Any]] = []
+        for item in [method] if isinstance(method, str) else method:
+            specs += _JOIN.split(item) if isinstance(item, str) else [item]
+        if not specs or any(isinstance(spec, str) and not spec.strip() for spec in specs):
+            raise InputError("The method has an empty step. Join steps with +, as in svd+shear.")
+        steps = tuple(build("step", spec, STEPS) for spec in specs)
+        for step in steps:
+            step.check()
+        return cls(steps)
+
+    def tables(self) -> list[dict[str, Any]]:
+        """Every parameter of every step, in the form that `parse` reads."""
+        return [{"step": _NAMES[type(step)], **_parameters(step)} for step in self.steps]
+
+    def __str__(self) -> str:
+        return "+".join(map(_describe, self.steps))
+
+    def apply(self, block: Array, rng: np.random.Generator | None) -> Array:
+        for step in self.steps:
+            block = step.apply(block, rng)
+        return block
+
+    def output_names(self, names: list[str]) -> list[str]:
+        for step in self.steps:
+            names = step.output_names(names)
+        return names
+
+    @property
+    def draws_per_row(self) -> bool:
+        return any(step.draws_per_row for step in self.steps)
+
+    def around_grouping(self) -> "Grouped | None":
+        """The chain split at its last `microaggregate`, which decides who looks alike."""
+        for index, step in reversed(list(enumerate(self.steps))):
+            if isinstance(step, Microaggregate):
+                return Grouped(Chain(self.steps[:index]), step, Chain(self.steps[index + 1 :]))
+        return None
+
+
+class Grouped(NamedTuple):
+    before: Chain
+    step: Microaggregate
+    after: Chain
+
+
+def _parameters(step: Any) -> dict[str, Any]:
+    return {field.name: getattr(step, field.name) for field in dataclasses.fields(step)}
+
+
+def _describe(step: Step) -> str:
+    defaults = _parameters(type(step)())
+    changed = ",".join(
+        f"{name}={'/'.join(map(str, value)) if isinstance(value, list) else value}"
+        for name, value in _parameters(step).items()
+        if value != defaults[name]
+    )
+    return _NAMES[type(step)] + (f":{changed}" if changed else "")

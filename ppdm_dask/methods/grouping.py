@@ -1,0 +1,93 @@
+"""Dividing sampled rows into tight groups, none of them thin."""
+
+import heapq
+
+import numpy as np
+
+from ppdm_dask.linalg.geometry import group_means, nearest, squared_norms
+from ppdm_dask.summary import Array
+
+BALANCING_ROUNDS = 3
+BIDS_PER_GROUP = 30
+
+
+def cut(points: Array, size: int, most: int) -> Array:
+    """Group labels, from cutting the loosest group in two for as long as one can be cut."""
+    points = np.ascontiguousarray(points)
+    labels = np.zeros(len(points), np.intp)
+    loosest = [(0.0, 0, np.arange(len(points)))]
+    count = 1
+    while loosest and count < most:
+        _, label, rows = heapq.heappop(loosest)
+        far_side = _two_means(points[rows], size)
+        if far_side is None:
+            continue
+        labels[rows[far_side]] = count
+        for half_label, half in ((label, rows[~far_side]), (count, rows[far_side])):
+            if len(half) >= 2 * size:
+                error = squared_norms(_centred(points[half])).sum()
+                heapq.heappush(loosest, (-float(error), half_label, half))
+        count += 1
+    return labels
+
+
+def balance(points: Array, labels: Array, size: int) -> tuple[Array, Array]:
+    """Sites near these groups, and handicaps under which each is nearest to `size` points."""
+    for _ in range(BALANCING_ROUNDS):
+        used, labels = np.unique(labels, return_inverse=True)
+        sites = group_means(points, labels, len(used)).astype(np.float64)
+        handicaps, labels = _auction(points, sites, size)
+    while True:  # Identical rows move together, which can leave a site thin for good.
+        counts = np.bincount(nearest(points, sites, handicaps), minlength=len(sites))
+        thin = np.flatnonzero(counts < size)
+        if not len(thin):
+            return sites, handicaps
+        worst = thin[np.argsort(counts[thin], kind="stable")[: len(thin) // 4 + 1]]
+        sites, handicaps = np.delete(sites, worst, axis=0), np.delete(handicaps, worst)
+
+
+def _centred(points: Array) -> Array:
+    return points - np.ones(len(points), points.dtype) @ points / len(points)
+
+
+def _two_means(points: Array, size: int) -> Array | None:
+    """One side of a cut that starts across the principal axis; None if no cut is allowed."""
+    points = _centred(points)
+    direction = points[squared_norms(points).argmax()]
+    for _ in range(4):
+        direction = (points @ direction) @ points
+        direction /= np.abs(direction).max() or 1
+    side = None
+    for _ in range(3):
+        along = points @ direction
+        ordered = np.sort(along).astype(np.float64)
+        below = np.arange(size, len(points) - size + 1)
+        gain = np.cumsum(ordered)[below - 1] ** 2 / (below * (len(points) - below))
+        gain[ordered[below] - ordered[below - 1] <= 1e-6 * (ordered[-1] - ordered[0])] = 0
+        if not gain.any():
+            break
+        side = along >= ordered[below[gain.argmax()]]
+        direction = side.astype(points.dtype) @ points
+    return side
+
+
+def _auction(points: Array, sites: Array, size: int) -> tuple[Array, Array]:
+    """Thin sites lower their handicaps in turn, each just enough to win `size` points."""
+    labels = nearest(points, sites)
+    counts = np.bincount(labels, minlength=len(sites))
+    handicaps = np.zeros(len(sites))
+    norms, narrow = squared_norms(points), sites.astype(points.dtype)
+    paid = squared_norms(points - narrow[labels])
+    margin = 0.02 * paid.mean() + 1e-5 * norms.mean()  # Ends bidding wars, and outweighs rounding.
+    for _ in range(BIDS_PER_GROUP * len(sites)):
+        site = counts.argmin()
+        if counts[site] >= size:
+            break
+        distances = norms - 2 * (points @ narrow[site]) + narrow[site] @ narrow[site]
+        handicaps[site] = -np.partition(distances - paid, size - 1)[size - 1] - margin
+        offer = distances + handicaps[site]
+        won = np.flatnonzero(offer < paid)
+        counts -= np.bincount(labels[won], minlength=len(sites))
+        counts[site] += len(won)
+        labels[won], paid[won] = site, offer[won]
+    return handicaps, labels

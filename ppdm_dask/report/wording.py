@@ -1,0 +1,40 @@
+"""Figures and verdicts in words, the same on the terminal and on the page."""
+
+from ppdm_dask.report.model import Assessment, Comparison, Report
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "n/a"
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:z.1%}"
+
+
+def figure(value: float | str | None) -> str:
+    if value is None or isinstance(value, str):
+        return value or "n/a"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.4g}"
+
+
+def in_a_hundred(share: float) -> str:
+    return "fewer than 1" if share < 0.01 else f"{share * 100:.2g}" if share < 0.995 else "100"
+
+
+def verdict(result: Report | Comparison) -> str:
+    if isinstance(result, Report):
+        return f"{'Published' if result.published else 'Not published'}. {_findings(result)}"
+    if result.best is None:
+        limit = percent(result.methods[0].risk.limit)
+        return f"None of these methods keeps the risk within {limit}. Nothing was released."
+    return f"The best safe method is {result.best.method}. {_findings(result.best)}"
+
+
+def _findings(method: Assessment) -> str:
+    risk, quality = method.risk, method.clustering
+    found = in_a_hundred(risk.reidentification)
+    stay = f"{percent(1 - quality.error_rate)} of people stay in their cluster"
+    if quality.rerun_error_rate > 0.02:
+        stay += f" (as do {percent(1 - quality.rerun_error_rate)} when the original is reclustered)"
+    return (
+        f"Among the most exposed people, an attacker finds {found} in 100 "
+        f"(the limit is {risk.limit * 100:g}), and {stay}."
+    )

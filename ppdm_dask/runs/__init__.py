@@ -1,0 +1,1 @@
+"""The commands, one to a file, and the stages that they share."""

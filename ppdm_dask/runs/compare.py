@@ -1,0 +1,83 @@
+"""Several methods side by side on one table. Nothing is released."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ppdm_dask.engine import connect
+from ppdm_dask.errors import InputError
+from ppdm_dask.job import DEFAULT_METHOD, Job
+from ppdm_dask.lake import Lake, Location, PathLike
+from ppdm_dask.lake.listing import Listing
+from ppdm_dask.linalg.qr import Triangle
+from ppdm_dask.methods import STEPS
+from ppdm_dask.methods.chain import Chain, Method
+from ppdm_dask.report.model import Comparison
+from ppdm_dask.runs.describe import describe_columns, describe_settings, versions
+from ppdm_dask.runs.fitting import fit, fit_encoding
+from ppdm_dask.runs.owner import OwnerFiles, save
+from ppdm_dask.runs.recipe import Recipe
+from ppdm_dask.runs.survey import Survey, assign_roles
+from ppdm_dask.runs.sweep import measure_all
+from ppdm_dask.runs.trial import Original, Trial
+from ppdm_dask.secret import Secret
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+USUAL_METHODS = (*STEPS, "svd+shear", DEFAULT_METHOD)
+RELEASE_ONLY = ("method", "key", "overwrite")
+
+
+def compare(
+    source: PathLike,
+    methods: Sequence[Method] = (),
+    job: Job | None = None,
+    *,
+    seed: int | None = None,
+    client: "Client | None" = None,
+) -> Comparison:
+    """Privacy against clustering quality, from one sample and one reading for all methods.
+
+    By default: every step, the hybrid, the product's default, and the job's own method.
+    """
+    job, listing = job or Job(), Listing.of(Location.parse(source))
+    wanted = [methods] if isinstance(methods, str) else methods or [*USUAL_METHODS, job.method]
+    chains = list({str(chain): chain for chain in map(Chain.parse, wanted)}.values())
+    files = OwnerFiles.of(job, listing, None)
+
+    with connect(job.scheduler, client) as runner, Lake.open(listing, runner) as lake:
+        roles = assign_roles(lake.schema, job)
+        roles.check(lake.schema)
+        factor = any(chain.steps[0].needs is Triangle for chain in chains)
+        survey = Survey.take(lake, roles, job.sample, Secret.from_seed(seed), factor)
+        fitted = dict(zip(map(str, chains), fit(survey, job, chains), strict=True))
+        recipes = [recipe for recipe in fitted.values() if isinstance(recipe, Recipe)]
+        skipped = {name: why for name, why in fitted.items() if isinstance(why, InputError)}
+        if skipped and (methods or not recipes):
+            raise next(iter(skipped.values()))
+
+        reference = Original(survey, job, fit_encoding(survey, job, ordinal=False, clip=True))
+        originals = {repr(reference.encoding): reference}
+        width = max(len(recipe.encoding.names) for recipe in recipes)
+        trials = []
+        for recipe in recipes:
+            fresh = Original(survey, job, recipe.encoding)
+            trials.append(
+                Trial.run(originals.setdefault(repr(recipe.encoding), fresh), recipe, width)
+            )
+        outcomes = measure_all(lake, [trial.sweep for trial in trials])
+        comparison = Comparison(
+            methods=[t.assess(o, reference) for t, o in zip(trials, outcomes, strict=True)],
+            skipped={name: str(why) for name, why in skipped.items()},
+            rows=lake.rows,
+            source=str(listing.source),
+            columns=describe_columns(survey, reference.encoding),
+            settings={
+                **{k: v for k, v in describe_settings(job).items() if k not in RELEASE_ONLY},
+                "seed": seed,
+            },
+            versions=versions(),
+        )
+        lake.check_unchanged()
+    save(files.render(comparison), "The comparison ran")
+    return comparison

@@ -1,0 +1,47 @@
+"""What a report says of each column, and of how to repeat the run."""
+
+import sys
+from importlib.metadata import version
+from typing import Any
+
+from ppdm_dask import __version__
+from ppdm_dask.columns.encoding import Category, Encoding
+from ppdm_dask.job import Job
+from ppdm_dask.report.model import Column
+from ppdm_dask.runs.drift import drift
+from ppdm_dask.runs.survey import Survey
+
+
+def describe_columns(survey: Survey, encoding: Encoding, refitted: bool = True) -> list[Column]:
+    roles, profile = survey.roles, survey.tamed(encoding.fences)
+    moved = {} if refitted else drift(survey, encoding)
+    encoded = dict(zip(encoding.sources, encoding.columns, strict=True))
+    columns = []
+    for field in survey.lake.schema:
+        name, role = field.name, roles.role_of(field.name)
+        note = roles.left_out.get(name) or {"keep": "as it is", "pseudonym": "keyed hash"}.get(role)
+        if isinstance(category := encoded.get(name), Category):
+            seen = profile.commonest[name].counts if name in profile.commonest else {}
+            pooled = profile.rows - sum(seen.get(value, 0) for value in category.values)
+            note = f"{encoding.categories}: {len(category.values)} named, {pooled:,} rows pooled"
+        columns.append(
+            Column(
+                name,
+                str(field.type),
+                role,
+                note or ("z-scored" if encoding.standardize else "in its own units"),
+                missing=profile.missing.get(name),
+                clipped=profile.clipped.get(name, 0),
+                drift=moved.get(name),
+            )
+        )
+    return columns
+
+
+def describe_settings(job: Job) -> dict[str, Any]:
+    return job.model_dump(mode="json")
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("dask", "numpy", "pyarrow")}
+    return {"ppdm_dask": __version__, "python": sys.version.split()[0], **libraries}

@@ -1,0 +1,61 @@
+"""The owner's files, key and reports: where they may lie, and writing the reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ppdm_dask.errors import InputError, RunError
+from ppdm_dask.job import Job
+from ppdm_dask.lake import Location
+from ppdm_dask.lake.listing import Listing
+from ppdm_dask.lake.output import MANIFEST
+from ppdm_dask.report.model import Comparison, Report
+
+
+@dataclass(frozen=True)
+class OwnerFiles:
+    key: Location | None
+    reports: Sequence[Location]
+
+    @classmethod
+    def of(cls, job: Job, source: Listing, dest: Location | None) -> "OwnerFiles":
+        key = None if job.key is None else Location.parse(job.key)
+        reports = list(map(Location.parse, job.report))
+        for what, file in ([("key", key)] if key else []) + [("report", file) for file in reports]:
+            if dest and (dest.contains(file) or file.contains(dest)):
+                raise InputError(
+                    f"The {what} {file} overlaps {dest}, which is handed out. Keep it elsewhere."
+                )
+            if source.overlaps(file):
+                raise InputError(f"The {what} {file} would be in the source. Keep it elsewhere.")
+            if (file.parent / MANIFEST).exists():
+                raise InputError(f"The {what} {file} would be inside a release. Keep it elsewhere.")
+            if file.store.isdir(file.path):
+                raise InputError(f"The {what} {file} is a folder. Give a file name.")
+            if what == "report" and ((key and key.contains(file)) or _is_a_key(file)):
+                raise InputError(f"The report {file} would replace a key. Choose another name.")
+            if what == "report" or not file.exists():
+                file.check_writable(f"the {what}")
+        return cls(key, reports)
+
+    def render(self, report: Report | Comparison) -> dict[Location, str]:
+        pages = {}
+        for file in self.reports:
+            if file.name.lower().endswith(".html"):
+                from ppdm_dask.report.html import page  # Matplotlib is slow to import.
+
+                pages[file] = page(report)
+            else:
+                pages[file] = report.to_json()
+        return pages
+
+
+def save(pages: dict[Location, str], state: str) -> None:
+    for file, text in pages.items():
+        try:
+            file.write_private(text.encode(errors="replace"), replace=True)
+        except OSError as error:
+            raise RunError(f"{state}, but the report {file} wasn't written: {error}") from None
+
+
+def _is_a_key(file: Location) -> bool:
+    return file.exists() and b'"secret":' in file.store.cat_file(file.path, 0, 64)
