@@ -66,7 +66,7 @@ class ReleaseOperator(BaseOperator):
                 report = release(self.source, self.destination, job, stop=self._stop)
         except (InputError, RiskTooHigh) as error:
             raise AirflowFailException(str(error)) from None  # A retry would end the same way.
-        summary = {
+        summary: dict[str, Any] = {
             "destination": report.destination,
             "reports": list(job.report),
             "rows": report.rows,

@@ -46,7 +46,7 @@ class Transformer(TransformerMixin, BaseEstimator):
             summary = summarise(step.needs, values)
         step.learn(summary, Inputs.named(self._input_names()), secret.rng("fit"))
         self._step, self._noise = step, secret.derive("noise")
-        vars(self).update({name: v for name, v in vars(step).items() if name.endswith("_")})
+        self.__dict__.update({name: v for name, v in vars(step).items() if name.endswith("_")})
         return self
 
     def transform(self, X: Any) -> Any:

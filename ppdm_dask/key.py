@@ -99,9 +99,9 @@ class Key:
             if name in ours and theirs is not None and not _same(name, theirs, ours[name]):
                 shown = str(self.chain) if name == "method" else ours[name] or "none"
                 raise _contradiction(f"was made with {name} = {shown!r}")
-        for name in sorted({*job.drop, job.label} - {None}, key=str):
-            is_passed_on = name in self.keep and name in job.drop
-            if name in self.encoding.sources or name == self.pseudonym or is_passed_on:
+        transformed = [*self.encoding.sources, self.pseudonym]
+        for name in [*job.drop, *filter(None, [job.label])]:
+            if name in transformed or (name in self.keep and name in job.drop):
                 raise _contradiction(f"releases the column {name!r}")
         return job.updated(**ours, person=job.person or self.person)
 

@@ -80,7 +80,7 @@ class Profiler:
         table = block.table
         text = [name for name in self.described if kind_of(table[name].type) == "category"]
         values = {name: numbers(table[name]) for name in self.described if name not in text}
-        digests = {name: xxh3_128_digest(column) for name, column in values.items()}
+        digests = {name: _digest(column) for name, column in values.items()}
         missing = {name: _count_missing(table[name]) for name in self.columns if name not in values}
         distinct, commonest, clipped = {}, {}, {}
 
@@ -89,16 +89,16 @@ class Profiler:
                 entries, places = coded(table[name])
                 hashed, counts = hashes(entries), np.bincount(places, minlength=len(entries) + 1)
                 distinct[name] = Distinct.of(hashed[counts[:-1] > 0])
-                digests[name] = xxh3_128_digest(np.append(hashed, np.uint64(0))[places])
+                digests[name] = _digest(np.append(hashed, np.uint64(0))[places])
                 if name in text:
                     commonest[name] = Commonest.of(name, entries, counts[:-1])
             else:
                 hashed = hashes(whole(table[name]).drop_null())
                 distinct[name] = Distinct.of(hashed)
-                digests.setdefault(name, xxh3_128_digest(hashed.tobytes()))
+                digests.setdefault(name, _digest(hashed))
         for name in self.copied:
             if name not in digests:
-                digests[name] = xxh3_128_digest(row_hashes(table, [name]))
+                digests[name] = _digest(row_hashes(table, [name]))
         for name, fence in self.fences.items():
             values[name], clipped[name] = fence.clip(values[name])
 
@@ -124,6 +124,10 @@ class Profiler:
             complete = moments.count.min() == len(slab)
             parts.append((moments, self.extra.of(slab) if self.extra and complete else None))
         return merge(parts)
+
+
+def _digest(values: Array) -> bytes:
+    return xxh3_128_digest(np.ascontiguousarray(values).data)
 
 
 def _count_missing(column: pa.ChunkedArray) -> int:

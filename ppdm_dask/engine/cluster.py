@@ -5,11 +5,11 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from distributed import Client, KilledWorker, get_worker, wait
+from distributed import Client, KilledWorker, get_worker
 
 from ppdm_dask.engine.progress import Progress
 from ppdm_dask.engine.runner import Runner
@@ -48,16 +48,15 @@ class ClusterRunner(Runner):
 
     def compute(self, collection: Any) -> Any:
         future = self._client.compute(collection)
+        done, staffed_at = threading.Event(), time.monotonic()
+        future.add_done_callback(lambda _: done.set())
         try:
-            staffed_at = time.monotonic()
-            while not future.done():
+            while not done.wait(0.5):
                 self.check_not_cancelled()
                 if self._client.nthreads():
                     staffed_at = time.monotonic()
                 elif time.monotonic() - staffed_at > NO_WORKER_SECONDS:
                     raise RunError("Every worker has left the Dask cluster. Start some, and rerun.")
-                with suppress(TimeoutError):
-                    wait(future, timeout=0.5)
             return future.result()
         except KilledWorker:
             raise RunError("Workers kept dying on one task. Give them more memory.") from None
@@ -68,6 +67,7 @@ class ClusterRunner(Runner):
 
     @contextmanager
     def counting(self, title: str, total: int) -> Iterator[Callable[[], None]]:
+        self.check_not_cancelled()
         progress, name = Progress(title, total), uuid.uuid4().hex
 
         def heard(event: tuple[float, str]) -> None:

@@ -32,15 +32,21 @@ class FolderStaging(Staging):
                 self.marker.write(b"")
                 for other in dest.parent.iterdir():
                     if other.name.startswith(prefix) and other != self._home:
-                        _clear_if_abandoned(other, dest)
-                if self._earlier is None and self.overwrite:
-                    self._earlier = self._check_dest()  # Clearing may have put one back.
+                        self._clear_if_abandoned(other)
                 yield
         finally:
             _clear(self._home, dest)
             for parent in made:
                 with suppress(OSError):
                     parent.rmdir()
+
+    def _clear_if_abandoned(self, home: Path) -> None:
+        # A run that has only just begun has not yet taken its lock, nor written its marker.
+        if not (home / "running").exists():
+            return
+        with suppress(Timeout, OSError), FileLock(home / "lock", timeout=0):
+            _clear(home, Path(self.dest.path))
+            self._earlier = self._check_dest()  # Clearing may have put a release back.
 
     def publish(self) -> None:
         self._check_still_ours()
@@ -62,13 +68,6 @@ def _exchange(first: str, second: str) -> bool:
     swap = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
     paths = (AT_FDCWD, os.fsencode(first), AT_FDCWD, os.fsencode(second))
     return swap is not None and swap(*paths, RENAME_EXCHANGE) == 0
-
-
-def _clear_if_abandoned(home: Path, dest: Path) -> None:
-    # A run that has only just begun has not yet taken its lock, nor written its marker.
-    if (home / "running").exists():
-        with suppress(Timeout, OSError), FileLock(home / "lock", timeout=0):
-            _clear(home, dest)
 
 
 def _clear(home: Path, dest: Path) -> None:

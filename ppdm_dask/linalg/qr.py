@@ -25,7 +25,7 @@ class Triangle:
     def __add__(self, other: "Triangle") -> "Triangle":
         count, gap = self.count + other.count, other.mean - self.mean
         between = gap * np.sqrt(self.count * other.count / count)
-        r = np.linalg.qr(np.vstack([self.r, other.r, between]), mode="r")
+        r = _householder(np.vstack([self.r, other.r, between]))
         return Triangle(count, self.mean + gap * (other.count / count), r)
 
     def rescaled(self, shift: Array, scale: Array) -> "Triangle":
@@ -60,4 +60,8 @@ def _r_factor(block: Array) -> Array:
         spectrum = np.linalg.eigvalsh(gram / np.outer(norms, norms))
         if spectrum[0] * SAFE_FOR_CHOLESKY**2 > spectrum[-1]:
             return np.linalg.cholesky(gram, upper=True)
-    return np.linalg.qr(block, mode="r")
+    return _householder(block)
+
+
+def _householder(block: Array) -> Array:
+    return np.asarray(np.linalg.qr(block, mode="r"))

@@ -32,7 +32,7 @@ def lu(array: "da.Array") -> tuple["da.Array", Array]:
     return _times(array, inverse), upper
 
 
-def reduce_rows(array: "da.Array", kind: type[Summary]) -> Any:
+def reduce_rows(array: Any, kind: type[Summary]) -> Any:
     """The summary of all rows, as a dask.array tree reduction."""
     import dask.array as da
 

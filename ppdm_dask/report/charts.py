@@ -118,7 +118,7 @@ def trade_off(comparison: Comparison) -> Axes:
             spot[3].append(number)
         else:
             spots.append((x, y, safe, [number]))
-        axes.scatter(x, y, 45, GREEN if safe else RED, "o" if safe else "X", zorder=3)
+        axes.scatter(x, y, 45, GREEN if safe else RED, marker="o" if safe else "X", zorder=3)
     for x, y, _, numbers in spots:
         shift, side = ((-8, -3), "right") if x > 0.5 else ((8, -3), "left")
         label = ", ".join(map(str, numbers))

@@ -13,8 +13,8 @@ FEWEST_ROWS_SHOWN = 5
 
 
 class Patch(NamedTuple):
-    x: float
-    y: float
+    x: int
+    y: int
     cluster: int
     rows: int
 
@@ -49,7 +49,7 @@ def _patches(points: Array, labels: Array) -> list[Patch]:
     cells = np.column_stack([np.round(points / step).astype(np.int64), labels])
     cells, counts = np.unique(cells, axis=0, return_counts=True)
     return [
-        Patch(*cell, rows)
-        for cell, rows in zip(cells.tolist(), counts.tolist(), strict=True)
+        Patch(x, y, cluster, rows)
+        for (x, y, cluster), rows in zip(cells.tolist(), counts.tolist(), strict=True)
         if rows >= FEWEST_ROWS_SHOWN
     ]

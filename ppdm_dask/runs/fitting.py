@@ -75,7 +75,8 @@ def _from_profile(survey: Survey, encoding: Encoding, kind: type[Summary]) -> An
     if profile.numeric != encoding.sources or any(map(profile.missing.get, profile.numeric)):
         return None
     made: list[Any] = [profile.moments, profile.extra]
-    return next((each.rescaled(*encoding.units) for each in made if type(each) is kind), None)
+    fitting: list[Any] = [each for each in made if type(each) is kind]
+    return fitting[0].rescaled(*encoding.units) if fitting else None
 
 
 def _answer(survey: Survey, requests: dict[int, Request]) -> dict[int, Any]:

@@ -60,9 +60,8 @@ def release(
             trial = Trial.run(
                 Original(survey, job, recipe.encoding), recipe, len(recipe.encoding.names)
             )
-            outcome, parts = None, {}
-            if trial.risk().is_acceptable:
-                outcome, parts = write_release(survey, trial.sweep, folder)
+            written = write_release(survey, trial.sweep, folder) if trial.is_safe else None
+            outcome, parts = written or (None, {})
             report = _report(trial, outcome, target, refitted=key is None)
             pages = files.render(report)
             lake.check_unchanged()

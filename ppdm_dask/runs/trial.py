@@ -77,9 +77,9 @@ class Trial:
         audit = Audit.of(Scene(original.people, _sampled_rows(rehearsal), expected))
         return cls(original, sweep, rehearsal, audit)
 
-    def risk(self, outcome: Outcome | None = None) -> Risk:
-        cells = (outcome or self.rehearsal).cells
-        return risk_of(self.original.survey, self.audit, cells, self.original.job.max_risk)
+    @property
+    def is_safe(self) -> bool:
+        return self._risk(self.rehearsal).is_acceptable
 
     def assess(self, outcome: Outcome | None, reference: Original) -> Assessment:
         """From the `outcome` of a sweep if there was one, with clusters judged by `reference`."""
@@ -88,11 +88,14 @@ class Trial:
         labels = yardstick.cluster(released)
         return Assessment(
             method=str(self.sweep.recipe.chain),
-            risk=self.risk(outcome),
+            risk=self._risk(outcome or self.rehearsal),
             clustering=yardstick.judge(released, labels, self.original.survey.lake.rows),
             distortion=self._distortion(outcome or self.rehearsal, released),
             picture=Picture.of(reference.values, yardstick.labels, released, labels),
         )
+
+    def _risk(self, outcome: Outcome) -> Risk:
+        return risk_of(self.original.survey, self.audit, outcome.cells, self.original.job.max_risk)
 
     def _distortion(self, outcome: Outcome, released: Array) -> Distortion:
         survey, encoding = self.original.survey, self.original.encoding

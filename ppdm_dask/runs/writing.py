@@ -31,7 +31,7 @@ def released_columns(survey: Survey, recipe: Recipe) -> dict[str, Role]:
     for name, role in [*named, *((name, "keep") for name in roles.keep)]:
         if name in columns:
             raise InputError(f"The release would have two columns named {name!r}. Rename that one.")
-        columns[name] = role  # type: ignore[assignment]
+        columns[name] = role
     return columns
 
 
@@ -113,7 +113,8 @@ class Writer:
         return outcome, pa.table(columns | dict(zip(kept.column_names, kept.columns, strict=True)))
 
     def _write_shuffled(self, rows: pa.Table, number: int) -> Parts:
-        order, parts = self.order.rng("rows", number).permutation(len(rows)), {}
+        order = self.order.rng("rows", number).permutation(len(rows))
+        parts: Parts = {}
         files = np.array_split(order, math.ceil(len(rows) / self.file_rows)) if len(rows) else []
         for index, positions in enumerate(files):
             table, dense = self._finish(rows.take(positions))

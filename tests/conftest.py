@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+from tests.support import lakes as made
+from tests.support.processes import Cluster
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_blas_thread():
+    with threadpool_limits(1):  # The tests themselves run in parallel.
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("PPDM_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("PPDM_DATA doesn't name a folder with the public data sets")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def people():
+    return made.people()
+
+
+@pytest.fixture(scope="session")
+def lakes(tmp_path_factory, people):
+    root = tmp_path_factory.mktemp("lakes")
+    made.write_same(root / "same", people)
+    made.write_changed(root / "changed", people)
+    return root
+
+
+@pytest.fixture(scope="session")
+def lake(lakes):
+    """The 6,000 people in four files."""
+    return lakes / "same" / "large_string"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Makes a small lake behave like a large one, with many partitions."""
+    monkeypatch.setattr("ppdm_dask.lake.lake.BLOCK_ROWS", 500)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
+        running.add_workers(2)
+        yield running

@@ -1,0 +1,163 @@
+"""Against real `dask scheduler` and `dask worker` processes."""
+
+import json
+import os
+import shutil
+import subprocess
+import threading
+
+import dask
+import pytest
+from distributed import Client
+from distributed.security import Security
+
+from ppdm_dask import InputError, Job, RunError, compare, link, release
+from ppdm_dask import cluster as label_rows
+from ppdm_dask.engine import cluster as engine
+from ppdm_dask.engine.progress import Progress
+from ppdm_dask.engine.sealed import Sealed
+from tests.support.processes import Cluster, free_port, wait_until
+from tests.support.tables import anyway, contents
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
+
+@pytest.mark.parametrize("method", ["svd+shear", "lu+noise", "microaggregate+rotate"])
+def test_the_release_is_the_same_as_on_threads(cluster, lake, tmp_path, method):
+    job = anyway(method, key=tmp_path / "key.json", keep="segment", sample=1_000, exact_ranks=True)
+    remote = release(lake, tmp_path / "remote", job.updated(scheduler=cluster.address))
+    local = release(lake, tmp_path / "local", job)
+    assert contents(tmp_path / "remote") == contents(tmp_path / "local")
+    assert (remote.distortion, remote.risk) == (local.distortion, local.risk)
+    assert json.loads((tmp_path / "key.json").read_text())["secret"] not in cluster.log.read_text()
+
+
+def test_every_command_takes_a_client_and_leaves_it_open(cluster, lake, tmp_path, out):
+    key = tmp_path / "key.json"
+    with Client(cluster.address, set_as_default=False) as client:
+        release(lake, out, Job(pseudonym="customer_id", key=key), client=client)
+        label_rows(out, tmp_path / "labels", 3, algorithm="em", client=client)
+        assert (
+            link(lake, tmp_path / "labels", tmp_path / "linked", key, client=client).rows == 6_000
+        )
+        assert compare(lake, ["svd"], Job(sample=500), client=client).rows == 6_000
+        assert client.submit(abs, -1).result() == 1
+
+
+def test_bad_data_is_bad_input_and_no_value_is_logged(cluster, lakes, out):
+    with pytest.raises(InputError, match="'balance'"):
+        release(lakes / "changed/infinity", out, Job(scheduler=cluster.address))
+    with Client(cluster.address, set_as_default=False) as client:
+        runner = engine.ClusterRunner(client)
+        with pytest.raises(RunError, match="unexpected ValueError"):
+            runner.reduce("Failing", int, ["a private value"])
+    assert "unexpected ValueError" in cluster.log.read_text()
+    assert "private value" not in cluster.log.read_text()
+    assert "C00" not in cluster.log.read_text()
+
+
+def test_errors_do_not_carry_the_original_along():
+    with pytest.raises(RunError) as caught:
+        Sealed(int)("a private value")
+    assert caught.value.__context__ is None
+
+
+def test_cancelling_stops_the_work(cluster, lake, tmp_path, out, monkeypatch):
+    stop = threading.Event()
+    monkeypatch.setattr(Progress, "advance", lambda self: self.title == "Profiling" and stop.set())
+    with Client(cluster.address, set_as_default=False) as client:
+        for where in (client, None):
+            stop.clear()
+            with pytest.raises(RunError, match="cancelled"):
+                release(lake, out, client=where, stop=stop)
+            assert not any(tmp_path.iterdir())
+        wait_until(
+            lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+        )
+
+
+def test_an_unreachable_scheduler(lake, out, monkeypatch):
+    monkeypatch.setattr(engine, "CONNECT_SECONDS", 0.5)
+    with pytest.raises(RunError, match="Can't connect to the Dask scheduler"):
+        release(lake, out, Job(scheduler=f"tcp://127.0.0.1:{free_port()}"))
+
+
+@pytest.fixture(scope="module")
+def bare(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("bare")) as scheduler_only:
+        yield scheduler_only
+
+
+@pytest.fixture
+def idle(bare):
+    yield bare
+    with Client(bare.address, set_as_default=False) as client:
+        for worker in bare.processes[1:]:
+            worker.kill()
+        wait_until(lambda: not client.nthreads())
+
+
+def test_no_workers(idle, lake, out, monkeypatch):
+    monkeypatch.setattr(engine, "FIRST_WORKER_SECONDS", 0.5)
+    with pytest.raises(RunError, match="no workers"):
+        release(lake, out, Job(scheduler=idle.address))
+
+
+@pytest.mark.parametrize(
+    ("stand_in", "message"),
+    [("raise ImportError", "lacks ppdm_dask"), ("__version__ = '0.0.1'", "version 0.0.1 of")],
+)
+def test_workers_without_this_package(idle, lake, tmp_path, out, stand_in, message):
+    (tmp_path / "ppdm_dask.py").write_text(stand_in)
+    idle.add_workers(env={"PYTHONPATH": str(tmp_path)})
+    with pytest.raises(RunError, match=message):
+        release(lake, out, Job(scheduler=idle.address))
+
+
+def test_workers_on_another_disk(idle, lake, tmp_path):
+    """The worker gets a mount namespace of its own, in which one folder is empty."""
+    ours = tmp_path / "ours"
+    shutil.copytree(lake, ours / "lake")
+    hide = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', ours]
+    if not shutil.which("unshare") or subprocess.run([*hide, "true"]).returncode:
+        pytest.skip("this machine has no mount namespaces")
+    idle.add_workers(prefix=hide)
+    with pytest.raises(RunError, match="can't see the source"):
+        release(ours / "lake", tmp_path / "out", Job(scheduler=idle.address))
+    with pytest.raises(RunError, match="can't see the destination"):
+        release(lake, ours / "out", Job(scheduler=idle.address))
+    assert os.listdir(ours) == ["lake"]
+
+
+def test_a_worker_killed_in_each_pass_changes_nothing(idle, lakes, tmp_path, monkeypatch):
+    lake, job = (
+        lakes / "same/many_files",
+        Job(keep="segment", key=tmp_path / "k.json", sample=2_000),
+    )
+    monkeypatch.setattr("ppdm_dask.lake.lake.BLOCK_ROWS", 100)
+    release(lake, tmp_path / "calm", job)
+    idle.add_workers()
+    doomed = dict(
+        zip(["Profiling", "Counting groups", "Writing"], idle.add_workers(3), strict=True)
+    )
+    monkeypatch.setattr(
+        Progress, "advance", lambda p: p.title in doomed and doomed.pop(p.title).kill()
+    )
+    release(lake, tmp_path / "stormy", job.updated(scheduler=idle.address))
+    assert not doomed
+    assert contents(tmp_path / "stormy") == contents(tmp_path / "calm")
+
+
+def test_tls_through_dasks_configuration(lake, tmp_path, out):
+    security = Security.temporary()
+    (tmp_path / "cert.pem").write_text(security.tls_client_cert + security.tls_client_key)
+    files = ["ca-file", "scheduler.cert", "worker.cert", "client.cert"]
+    settings = {f"distributed.comm.tls.{name}": str(tmp_path / "cert.pem") for name in files}
+    env = {"DASK_" + k.upper().replace(".", "__").replace("-", "_"): v for k, v in settings.items()}
+    with Cluster(tmp_path, "tls", env) as secure:
+        secure.add_workers()
+        job = anyway(scheduler=secure.address)
+        with pytest.raises(RunError, match="certificates"):
+            release(lake, out, job)
+        with dask.config.set(settings):
+            assert release(lake, out, job).published

@@ -1,0 +1,38 @@
+import json
+import logging
+
+import pytest
+
+from ppdm_dask import InputError, Job, compare
+from ppdm_dask.engine import progress
+from ppdm_dask.methods import STEPS
+from tests.support.tables import blobs, named, save
+
+
+def test_the_usual_methods_share_their_passes(lake, tmp_path, small_blocks, monkeypatch, caplog):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    with caplog.at_level(logging.INFO, "ppdm_dask"):
+        compare(lake, job=Job(label="segment", sample=1_000, report=tmp_path / "r.json"))
+    finished = [r.progress[0] for r in caplog.records if r.progress[1] == r.progress[2]]
+    assert finished == ["Reading footers", "Profiling", "Fitting", "Measuring"]
+    result = json.loads((tmp_path / "r.json").read_text())
+    methods = {entry["method"]: entry for entry in result["methods"]}
+    assert list(methods) == [*STEPS, "svd+shear", "microaggregate+rotate"]
+    safe = [name for name, entry in methods.items() if entry["risk"]["reidentification"] <= 0.05]
+    assert result["best"] in safe
+    assert {"microaggregate", "microaggregate+rotate"} <= set(safe) <= {*safe} - {"svd", "lu"}
+    assert len({entry["clustering"]["original_accuracy"] for entry in methods.values()}) == 1
+    assert list(tmp_path.iterdir()) == [tmp_path / "r.json"]
+
+
+def test_a_seed_repeats_a_comparison(lake):
+    runs = [compare(lake, ["noise", "microaggregate"], Job(sample=500), seed=s) for s in (1, 1, 2)]
+    assert runs[0].to_dict() == runs[1].to_dict()
+    assert runs[0].methods[0].distortion != runs[2].methods[0].distortion
+
+
+def test_a_method_that_does_not_suit_is_skipped_unless_asked_for(tmp_path):
+    source = save(tmp_path, named(blobs(100, 1)))
+    assert list(compare(source).skipped) == ["svd", "svd+shear"]
+    with pytest.raises(InputError, match="svd can't"):
+        compare(source, ["noise", "svd"])

@@ -1,0 +1,97 @@
+"""Real processes, on loopback only."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+BIN = Path(sys.executable).parent
+
+
+def ppdm(*arguments, **options):
+    command = [BIN / "ppdm", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+class Cluster:
+    """`dask scheduler` and `dask worker`, as a user starts them."""
+
+    def __init__(self, folder, protocol="tcp", env=None):
+        self.folder, self.env, self.processes = folder, env or {}, []
+        self.log = folder / "cluster.log"
+        self.address = f"{protocol}://127.0.0.1:{free_port()}"
+
+    def __enter__(self):
+        file = self.folder / "scheduler.json"
+        where = ["--host", self.address, "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+        self._start(["scheduler", *where, "--scheduler-file", file])
+        wait_until(lambda: file.exists() and file.read_text().endswith("}"))
+        self.address = json.loads(file.read_text())["address"]
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    def add_workers(self, count=1, env=None, prefix=()):
+        before = self.log.read_text().count("Registered to")
+        where = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+        options = [*where, "--no-nanny", "--nthreads", "1", "--local-directory", self.folder]
+        workers = [
+            self._start(["worker", self.address, *options], env, prefix) for _ in range(count)
+        ]
+        wait_until(lambda: self.log.read_text().count("Registered to") >= before + count)
+        return workers
+
+    def _start(self, arguments, env=None, prefix=()):
+        everything = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | self.env | (env or {})
+        with self.log.open("a") as log:
+            command = [*prefix, BIN / "dask", *arguments]
+            process = subprocess.Popen(
+                command, stdout=log, stderr=log, env=everything, cwd=self.folder
+            )
+        self.processes.append(process)
+        return process
+
+
+def start_release(source, dest, pause_in, marker, *options):
+    """A `ppdm release` process that creates `marker`, and hangs, when it calls `pause_in`."""
+    module, name = pause_in.split(":")
+    script = f"""
+import pathlib, sys, time, importlib
+from ppdm_dask.cli import main
+*path, name = {name!r}.split(".")
+owner = importlib.import_module({module!r})
+for part in path:
+    owner = getattr(owner, part)
+real, marker = getattr(owner, name), pathlib.Path({str(marker)!r})
+def paused(*arguments, **options):
+    marker.touch()
+    while marker.exists():
+        time.sleep(0.02)
+    return real(*arguments, **options)
+setattr(owner, name, paused)
+main()
+"""
+    command = [sys.executable, "-c", script, "release", *map(str, [source, dest, *options])]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    wait_until(lambda: marker.exists() or process.poll() is not None)
+    assert process.poll() is None, process.communicate()
+    return process
