@@ -70,9 +70,11 @@ class Moments:
             low, high = np.fmin.reduce(block, axis=0), np.fmax.reduce(block, axis=0)
             mean = np.where(absent, 0, block).sum(axis=0) / np.maximum(count, 1)
             centred = np.where(absent, 0, block - mean)
-        else:
-            mean = block.mean(axis=0)
-            centred = block - mean
+            return cls(count, mean, np.vecdot(centred.T, centred.T), low, high)
+        mean = block.mean(axis=0)
+        if np.all(np.abs(mean) <= 4 * (high - low)):  # Too near zero for the sums to cancel.
+            return cls(count, mean, np.vecdot(block.T, block.T) - count * mean**2, low, high)
+        centred = block - mean
         return cls(count, mean, np.vecdot(centred.T, centred.T), low, high)
 
     @np.errstate(over="ignore", invalid="ignore")

@@ -64,9 +64,9 @@ def test_identical_partitions_get_their_own_noise_and_a_retry_gets_the_same():
 
 
 def test_a_pipeline_over_dask_with_an_empty_partition():
-    frame = dd.from_pandas(FRAME, 4)
+    frame = dd.from_pandas(FRAME.sort_values("x0", ignore_index=True), 4)
     hybrid = make_pipeline(SVD(rank=3), Shear(random_state=0)).fit_transform(
-        frame[frame.index > 400]
+        frame[frame.x0 > FRAME.x0.median()]
     )
     assert np.linalg.matrix_rank(hybrid.compute(), 1e-8) == 3
 

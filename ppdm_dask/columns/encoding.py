@@ -43,7 +43,7 @@ class Number(BaseModel, frozen=True, defer_build=True):
 
     def read(self, column: pa.ChunkedArray) -> Array:
         values = numbers(column)
-        if values.dtype.kind == "f" and np.isnan(values.sum()):
+        if values.dtype.kind == "f" and np.isnan(values).any():
             values = np.where(np.isnan(values), self.mean, values)
         return self.fence.clip(values)[0] if self.fence else values
 

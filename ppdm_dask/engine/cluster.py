@@ -3,16 +3,17 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from distributed import Client, KilledWorker, get_worker
+from dask.core import flatten
+from distributed import Client, Future, KilledWorker, get_worker
 
 from ppdm_dask.engine.progress import Progress
-from ppdm_dask.engine.runner import Runner
+from ppdm_dask.engine.runner import Receive, Runner, Send
 from ppdm_dask.engine.sealed import Sealed
 from ppdm_dask.errors import RunError
 
@@ -33,8 +34,6 @@ def open_client(address: str) -> Client:
 
 
 class ClusterRunner(Runner):
-    shuffle_method = "p2p"
-
     def __init__(self, client: Client, stop: threading.Event | None = None) -> None:
         super().__init__(stop)
         self._client = client
@@ -46,8 +45,17 @@ class ClusterRunner(Runner):
             ) from None
         self._check_versions()
 
-    def compute(self, collection: Any) -> Any:
-        future = self._client.compute(collection)
+    def shuffle(
+        self, title: str, send: Send, items: Sequence[Any], receive: Receive, buckets: int
+    ) -> Any:
+        from ppdm_dask.engine import p2p  # dask.dataframe is slow to import.
+
+        with self.counting(title, len(items) + buckets) as advance:
+            return p2p.shuffle(send, items, receive, buckets, advance, self.get)
+
+    def get(self, graph: Any, keys: list[Any], **_: Any) -> list[Any]:
+        futures = self._client.get(graph, keys, sync=False)
+        future: Future[Any] = self._client.submit(list, futures, pure=False)
         done, staffed_at = threading.Event(), time.monotonic()
         future.add_done_callback(lambda _: done.set())
         try:
@@ -57,13 +65,14 @@ class ClusterRunner(Runner):
                     staffed_at = time.monotonic()
                 elif time.monotonic() - staffed_at > NO_WORKER_SECONDS:
                     raise RunError("Every worker has left the Dask cluster. Start some, and rerun.")
-            return future.result()
+            return list(future.result())
         except KilledWorker:
             raise RunError("Workers kept dying on one task. Give them more memory.") from None
         except (CancelledError, OSError):
             raise RunError("The connection to the Dask scheduler was lost. Run again.") from None
         finally:
-            future.release()
+            for each in [future, *flatten(futures)]:
+                each.release()
 
     @contextmanager
     def counting(self, title: str, total: int) -> Iterator[Callable[[], None]]:

@@ -3,29 +3,30 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-import dask
-from dask.delayed import Delayed
+import dask.threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
 from ppdm_dask.engine.progress import Progress
 from ppdm_dask.engine.sealed import Sealed
+from ppdm_dask.engine.spill import Spill
 from ppdm_dask.errors import RunError
 from ppdm_dask.summary import merge
 
 Item = TypeVar("Item")
 T = TypeVar("T")
 
+Send = Callable[[Any], dict[int, Any]]  # From an item to a parcel for each bucket.
+Receive = Callable[[int, Any], Any]  # From a bucket and its merged parcels to a summary.
+
 FAN_IN = 8
 
 
 class Runner:
-    shuffle_method = "disk"
-
     def __init__(self, stop: threading.Event | None = None) -> None:
         self._stop = stop or threading.Event()
 
@@ -57,12 +58,23 @@ class Runner:
                 runs = [level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN)]
                 level = [add("merge", Sealed(_merge), *run) for run in runs]
             ends = [add("finish", Sealed(finisher), level[0]) for finisher in finishers]
-            return self.compute(Delayed(add("result", _collect, *ends).key, graph))
+            return self.get(graph, [end.key for end in ends])
 
-    def compute(self, collection: Any) -> Any:
+    def shuffle(
+        self, title: str, send: Send, items: Sequence[Any], receive: Receive, buckets: int
+    ) -> Any:
+        """The merged summaries. Parcels merge in the order of `items`, however they arrive."""
+        with closing(Spill()) as spill:
+            self.reduce(title, lambda i: spill.put(i, send(items[i])), range(len(items)))
+            return self.reduce(
+                "Gathering", lambda b: receive(b, merge(spill.get(b))), range(buckets)
+            )
+
+    def get(self, graph: Any, keys: list[Any], **_: Any) -> list[Any]:
+        """Run a graph. This is a Dask scheduler, so any collection can be computed with it."""
         # Leaving the pool waits for running tasks, so none writes after a failure is cleared up.
         with ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT) as pool:
-            return collection.compute(scheduler="threads", pool=pool)
+            return list(dask.threaded.get(graph, keys, pool=pool))
 
     @contextmanager
     def counting(self, title: str, total: int) -> Iterator[Callable[[], None]]:
@@ -88,7 +100,3 @@ def _unchanged(value: T) -> T:
 
 def _merge(*parts: T) -> T:
     return merge(parts)
-
-
-def _collect(*results: T) -> list[T]:
-    return list(results)

@@ -21,6 +21,7 @@ class Footer:
     types: dict[str, pa.DataType]
     row_groups: list[int]
     size: int  # Bytes, uncompressed.
+    coded: list[str]  # Text columns that are stored as small dictionaries, and can be read so.
 
 
 @contextmanager
@@ -38,6 +39,8 @@ def open_parquet(file: File, **options: Any) -> Iterator[pq.ParquetFile]:
             # Arrow reports damage as a bare OSError; a failing disk or network sets errno.
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
+            if isinstance(error, NotImplementedError) or "Not yet implemented" in str(error):
+                raise InputError(f"pyarrow can't read {file.location}: {error}") from None
             stream.seek(0)
             raise InputError(f"{file.location} {_diagnosis(stream.read(4))}") from None
 
@@ -68,9 +71,28 @@ def read_footers(files: Sequence[File]) -> list[Footer]:
         types = own | {name: pa.string() for name in file.partition_values if name not in own}
         if footers and types == footers[-1].types:
             types = footers[-1].types  # Shared, so that many files cost little memory.
+        coded = _coded_columns(groups, {n for n in own if value_type(own[n]) in TEXT_TYPES})
         size = sum(group.total_byte_size for group in groups)
-        footers.append(Footer(file, types, [group.num_rows for group in groups], size))
+        footers.append(Footer(file, types, [group.num_rows for group in groups], size, coded))
     return footers
+
+
+def _coded_columns(groups: list[pq.RowGroupMetaData], text: set[str]) -> list[str]:
+    def is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
+        # Arrow can't read delta encodings as a dictionary, and a large one grows with the rows.
+        is_small = chunk.total_uncompressed_size < 4 * chunk.num_values + 2**16
+        return is_small and not any("DELTA" in encoding for encoding in chunk.encodings)
+
+    paths = (
+        [groups[0].column(i).path_in_schema for i in range(groups[0].num_columns)]
+        if groups and text
+        else []
+    )
+    return [
+        path
+        for index, path in enumerate(paths)
+        if path in text and all(is_coded(group.column(index)) for group in groups)
+    ]
 
 
 def unify(footers: Sequence[Footer]) -> pa.Schema:

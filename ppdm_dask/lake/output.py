@@ -59,6 +59,11 @@ def write_part(folder: Location, tag: str, table: pa.Table, dense: Collection[st
     """`dense` columns are unique floats or hashes, which dictionaries and codecs only slow down."""
     name = f"part-{tag}.parquet"
     compressible = [column for column in table.column_names if column not in dense]
+    required = [
+        field.with_nullable(not pa.types.is_floating(field.type)) if field.name in dense else field
+        for field in table.schema
+    ]
+    table = pa.table(table.columns, schema=pa.schema(required))  # Spares Parquet its null marks.
     with (folder / name).open("wb") as file:
         pq.write_table(
             table,

@@ -21,7 +21,7 @@ class Piece:
     """`rows` rows of one file, after the first `skip` rows of these row groups."""
 
     file: File
-    text_columns: list[str]
+    coded: list[str]
     row_groups: list[int]
     rows: int
     skip: int = 0
@@ -74,8 +74,6 @@ def plan(footers: Sequence[Footer], block_rows: int) -> list[Partition]:
     partitions: list[Partition] = []
     position = 0
     for footer in footers:
-        text = [name for name, kind in footer.types.items() if value_type(kind) in TEXT_TYPES]
-        text = [name for name in text if name not in footer.file.partition_values]
         for index, group_rows in enumerate(footer.row_groups):
             for skip in range(0, group_rows, block_rows * BLOCKS_PER_PARTITION):
                 rows = min(group_rows - skip, block_rows * BLOCKS_PER_PARTITION)
@@ -83,7 +81,7 @@ def plan(footers: Sequence[Footer], block_rows: int) -> list[Partition]:
                     partitions.append(Partition(position, block_rows))
                 last = partitions[-1]
                 if not last.pieces or last.pieces[-1].file is not footer.file:
-                    last.pieces.append(Piece(footer.file, text, [], 0, skip))
+                    last.pieces.append(Piece(footer.file, footer.coded, [], 0, skip))
                 last.pieces[-1].row_groups.append(index)
                 last.pieces[-1].rows += rows
                 last.rows += rows
@@ -105,7 +103,7 @@ def _is_full(partition: Partition, more_rows: int) -> bool:
 def _read(piece: Piece, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
     # Fetching ahead saves requests to an object store, but would hold a big row group whole.
     ahead = not piece.file.location.is_local and piece.skip + piece.rows <= batch_rows
-    options = {"pre_buffer": ahead, "buffer_size": 1 << 20, "read_dictionary": piece.text_columns}
+    options = {"pre_buffer": ahead, "buffer_size": 1 << 20, "read_dictionary": piece.coded}
     position, end = 0, piece.skip + piece.rows
     with open_parquet(piece.file, **options) as parquet:
         batches = parquet.iter_batches(batch_rows, piece.row_groups, schema.names, False)
@@ -130,6 +128,8 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema, file: File) -> pa.Table:
         elif column is None or pa.types.is_null(column.type):
             column = pa.nulls(len(batch), kind)
         try:
+            if kind == CODED_TEXT and column.type in TEXT_TYPES:
+                column = column.cast(pa.string()).dictionary_encode()
             columns[name] = column if column.type == kind else column.cast(kind)
         except pa.ArrowException:
             raise InputError(

@@ -36,6 +36,6 @@ def original_density(noisy: Any, deviation: float, bins: int = 50) -> tuple[Arra
     for _ in range(MOST_ROUNDS):
         before, shares = shares, shares * (observed / (likelihood @ shares) @ likelihood)
         # Going on until nothing changes would fit the sampling error, and give a spiky estimate.
-        if np.abs(shares - before).sum() < 2e-3:
+        if np.abs(shares - before).sum() < 0.2 / np.sqrt(counts.sum()):
             break
     return shares / np.diff(edges), edges

@@ -17,8 +17,7 @@ from ppdm_dask.summary import Array
 
 GUIDE_CLUSTERS = (2, 3, 4, 5, 6, 8, 10)
 GUIDE_ROWS = 6_000
-GUIDE_WIDTH = 12
-GUIDE_WEIGHT = 1.0
+GUIDE_WIDTH = 10
 GUIDE_STARTS = 4
 
 
@@ -69,7 +68,7 @@ class Microaggregate(Step):
         appended = axes * np.sqrt(np.maximum(lengths, 0))
         rows = self._memberships(points).T @ appended
         principal = np.linalg.eigh(rows.T @ rows)[1][:, -GUIDE_WIDTH:]
-        self.guide_points_ = GUIDE_WEIGHT * appended @ principal
+        self.guide_points_ = appended @ principal
 
     def _memberships(self, points: Array) -> Array:
         """1 where a point (column) belongs to a guide cluster (row)."""

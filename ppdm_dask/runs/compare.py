@@ -57,17 +57,16 @@ def compare(
             raise next(iter(skipped.values()))
 
         reference = Original(survey, job, fit_encoding(survey, job, ordinal=False, clip=True))
-        originals = {repr(reference.encoding): reference}
+        originals = {reference.encoding.model_dump_json(): reference}
         width = max(len(recipe.encoding.names) for recipe in recipes)
         trials = []
         for recipe in recipes:
             fresh = Original(survey, job, recipe.encoding)
-            trials.append(
-                Trial.run(originals.setdefault(repr(recipe.encoding), fresh), recipe, width)
-            )
+            original = originals.setdefault(fresh.encoding.model_dump_json(), fresh)
+            trials.append(Trial.run(recipe, original, reference, width))
         outcomes = measure_all(lake, [trial.sweep for trial in trials])
         comparison = Comparison(
-            methods=[t.assess(o, reference) for t, o in zip(trials, outcomes, strict=True)],
+            methods=list(map(Trial.assess, trials, outcomes)),
             skipped={name: str(why) for name, why in skipped.items()},
             rows=lake.rows,
             source=str(listing.source),

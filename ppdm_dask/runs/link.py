@@ -11,7 +11,7 @@ import pyarrow as pa
 from ppdm_dask.columns.kinds import kind_of
 from ppdm_dask.columns.pseudonyms import Pseudonyms
 from ppdm_dask.engine import connect
-from ppdm_dask.engine.shuffle import buckets_for, deal, shuffle
+from ppdm_dask.engine.buckets import buckets_for, deal
 from ppdm_dask.errors import InputError, unknown
 from ppdm_dask.job import Job
 from ppdm_dask.key import Key
@@ -81,7 +81,7 @@ def link(
         tasks = [
             (side, p) for side, each in enumerate([lake, label_lake]) for p in each.partitions()
         ]
-        joined = shuffle(runner, "Linking", partial(_send, readers), tasks, join.receive, buckets)
+        joined = runner.shuffle("Linking", partial(_send, readers), tasks, join.receive, buckets)
         if not joined.parts:
             raise InputError(
                 "No pseudonym in the labels belongs to anyone in the source. "

@@ -57,9 +57,8 @@ def release(
         with staging.open(runner) as folder:
             survey, recipe = _reuse(lake, roles, job, key) if key else _fit(lake, roles, job)
             columns = released_columns(survey, recipe)
-            trial = Trial.run(
-                Original(survey, job, recipe.encoding), recipe, len(recipe.encoding.names)
-            )
+            original = Original(survey, job, recipe.encoding)
+            trial = Trial.run(recipe, original, original, len(recipe.encoding.names))
             written = write_release(survey, trial.sweep, folder) if trial.is_safe else None
             outcome, parts = written or (None, {})
             report = _report(trial, outcome, target, refitted=key is None)
@@ -113,7 +112,7 @@ def _key(survey: Survey, recipe: Recipe, job: Job) -> Key:
 def _report(trial: Trial, outcome: Outcome | None, dest: Location, refitted: bool) -> Report:
     survey, job, recipe = trial.original.survey, trial.original.job, trial.sweep.recipe
     # The risk is taken again from the rows that were written, and has the last word.
-    assessment = trial.assess(outcome, trial.original)
+    assessment = trial.assess(outcome)
     published = outcome is not None and assessment.risk.is_acceptable
     return Report(
         **vars(assessment),

@@ -1,7 +1,10 @@
 """A fitted method tried out on the sample: attacked first, and judged once rows have passed."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,6 +27,9 @@ from ppdm_dask.runs.recipe import Recipe
 from ppdm_dask.runs.survey import Survey
 from ppdm_dask.runs.sweep import Outcome, Sweep
 from ppdm_dask.summary import Array, merge
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,12 +61,13 @@ class Original:
 @dataclass(frozen=True, repr=False)
 class Trial:
     original: Original
+    reference: Original  # What the clusters are judged against.
     sweep: Sweep
     rehearsal: Outcome  # Of the sample alone, except that its cells are a bound on the lake's.
     audit: Audit
 
     @classmethod
-    def run(cls, original: Original, recipe: Recipe, width: int) -> "Trial":
+    def run(cls, recipe: Recipe, original: Original, reference: Original, width: int) -> "Trial":
         survey = original.survey
         sweep = Sweep(recipe, survey.batch.derive("noise"), survey.positions, width)
         rehearsal = _rehearse(survey, recipe)
@@ -74,24 +81,29 @@ class Trial:
             slabs = sweep.recipe.run(survey.sample.take(rows), None)
             return np.concatenate([np.zeros((0, len(recipe.names))), *(s.released for s in slabs)])
 
-        audit = Audit.of(Scene(original.people, _sampled_rows(rehearsal), expected))
-        return cls(original, sweep, rehearsal, audit)
+        def attack() -> Audit:
+            return Audit.of(Scene(original.people, _sampled_rows(rehearsal), expected))
+
+        audit, _ = _side_by_side(attack, lambda: reference.yardstick)
+        return cls(original, reference, sweep, rehearsal, audit)
 
     @property
     def is_safe(self) -> bool:
         return self._risk(self.rehearsal).is_acceptable
 
-    def assess(self, outcome: Outcome | None, reference: Original) -> Assessment:
-        """From the `outcome` of a sweep if there was one, with clusters judged by `reference`."""
-        released = _sampled_rows(outcome or self.rehearsal)
-        yardstick = reference.yardstick
-        labels = yardstick.cluster(released)
+    def assess(self, outcome: Outcome | None) -> Assessment:
+        """From the `outcome` of a sweep over all rows, if there was one."""
+        known, yardstick = outcome or self.rehearsal, self.reference.yardstick
+        released = _sampled_rows(known)
+        distortion, labels = _side_by_side(
+            lambda: self._distortion(known, released), lambda: yardstick.cluster(released)
+        )
         return Assessment(
             method=str(self.sweep.recipe.chain),
-            risk=self._risk(outcome or self.rehearsal),
+            risk=self._risk(known),
             clustering=yardstick.judge(released, labels, self.original.survey.lake.rows),
-            distortion=self._distortion(outcome or self.rehearsal, released),
-            picture=Picture.of(reference.values, yardstick.labels, released, labels),
+            distortion=distortion,
+            picture=Picture.of(self.reference.values, yardstick.labels, released, labels),
         )
 
     def _risk(self, outcome: Outcome) -> Risk:
@@ -108,6 +120,13 @@ class Trial:
         shift, scale = encoding.units
         rounding = 8 * np.finfo(float).eps * np.abs(shift / scale).max()  # Of the fitted means.
         return Distortion.of(encoding.names, outcome.differences, ranks, survey.lake.rows, rounding)
+
+
+def _side_by_side(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
+    """The sample is worked on in this process, where a second core would otherwise be idle."""
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(second)
+        return first(), other.result()
 
 
 def _rehearse(survey: Survey, recipe: Recipe) -> Outcome:

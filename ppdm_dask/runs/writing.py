@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ppdm_dask.columns.pseudonyms import Pseudonyms
-from ppdm_dask.engine.shuffle import buckets_for, deal, shuffle
+from ppdm_dask.engine.buckets import buckets_for, deal
 from ppdm_dask.errors import InputError
 from ppdm_dask.lake import Block, Location, plain
 from ppdm_dask.lake.output import Parts, Role, restore_types, write_part
@@ -56,9 +56,8 @@ def write_release(survey: Survey, sweep: Sweep, folder: Location) -> tuple[Outco
     names = [*sweep.recipe.sources, *roles.passed_on]
     if sweep.recipe.chain.around_grouping():
         send = lake.reader(names, writer.send)
-        outcome, parts = shuffle(
-            lake.runner, "Writing", send, partitions, writer.receive, writer.buckets
-        )
+        receive, buckets = writer.receive, writer.buckets
+        outcome, parts = lake.runner.shuffle("Writing", send, partitions, receive, buckets)
     else:
         # Even the files' times must not follow the source's order.
         partitions.sort(key=lambda partition: order.tag("turn", partition.start))

@@ -184,7 +184,7 @@ def test_files_from_other_tools_are_released_or_refused_for_a_true_reason(data, 
         table = pq.ParquetFile(file).read()
         if not table:
             with pytest.raises(InputError, match="no rows"):
-                release(file, out)
+                release(file, out, Job(overwrite=True))
             continue
         columns = inspect(file).columns
         for column in columns:

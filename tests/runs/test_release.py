@@ -118,6 +118,7 @@ def test_the_lake_is_read_as_few_times_as_possible(
     with caplog.at_level(logging.INFO, "ppdm_dask"):
         release(numbered, out, anyway(method, drop="row", sample=1_000))
     titles = dict.fromkeys(record.progress[0] for record in caplog.records)
+    titles.pop("Gathering", None)  # It reads the shuffle's parcels, and not the lake.
     assert list(titles) == ["Reading footers", "Profiling", *passes, "Writing"]
 
 

@@ -20,7 +20,7 @@ def released(tmp_path_factory, lake):
 
 @pytest.fixture(autouse=True)
 def _many_buckets(small_blocks, monkeypatch):
-    monkeypatch.setattr("ppdm_dask.engine.shuffle.BUCKET_BYTES", 200_000)
+    monkeypatch.setattr("ppdm_dask.engine.buckets.BUCKET_BYTES", 200_000)
 
 
 @pytest.mark.parametrize("algorithm", ["kmeans", "em", "agglomerative"])

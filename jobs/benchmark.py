@@ -1,0 +1,359 @@
+"""Time ppdm beside the scripts that a user would write instead. Linux only.
+
+    pip install ".[benchmark]"
+    python jobs/benchmark.py SCRATCH_FOLDER [SECTION ...] [--rows N] [--repeat N]
+
+Commands run as whole processes, in turn, and every output is checked. Compare ratios within one
+run, and not seconds between machines. The `scale` section needs 15 GB of disk.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import peers
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
+BIN = Path(sys.executable).parent
+HYBRID = ["--method", "svd:rank=8+shear", "--max-risk", "1"]
+STEPS = ["fuzzy", "shear", "svd", "pca", "lu", "rotate", "project", "noise"]
+
+
+@dataclass
+class Case:
+    name: str
+    command: list[object]
+    check: Callable[[], None]
+
+
+class Bench:
+    def __init__(self, folder: Path, rows: int, repeat: int) -> None:
+        self.folder, self.rows, self.repeat, self.out = folder, rows, repeat, folder / "out"
+
+    def lake(self, name: str, write: Callable[[Path], None]) -> Path:
+        folder = self.folder / name
+        if not (folder / "_SUCCESS").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            write(folder)
+            (folder / "_SUCCESS").touch()
+        return folder
+
+    def numbers(self, rows: int, columns: int = 16) -> Path:
+        return self.lake(f"numbers-{rows}x{columns}", lambda at: peers.lake(at, rows, columns, 0))
+
+    def peer(self, name: str, lake: Path) -> Case:
+        command = [sys.executable, peers.__file__, name, lake, self.out]
+        return Case(name, command, lambda: self.check(lake, hybrid=name != "floor"))
+
+    def release(self, name: str, lake: Path, *options: object) -> Case:
+        hybrid, grouped = HYBRID[1] in options, "--method" not in options
+        command = [BIN / "ppdm", "release", lake, self.out, *options]
+        return Case(name, command, lambda: self.check(lake, hybrid, grouped))
+
+    def check(self, lake: Path, hybrid: bool = False, grouped: bool = False) -> None:
+        output = ds.dataset(self.out)
+        assert output.count_rows() == ds.dataset(lake).count_rows()
+        floats = [field.name for field in output.schema if pa.types.is_floating(field.type)]
+        if hybrid:
+            values = np.linalg.svd(output.head(20_000, floats).to_pandas(), compute_uv=False)
+            assert (values > 1e-5 * values[0]).sum() == 8, "the rank should be 8"
+        if grouped:
+            counts = output.to_table(floats[:2]).group_by(floats[:2]).aggregate([([], "count_all")])
+            assert counts["count_all"].to_numpy().min() >= 20, "every row should be shared by 20"
+
+    def race(self, title: str, cases: list[Case]) -> None:
+        """Prints each case's median time, its ratio to the first case, and its peak memory."""
+        runs: dict[str, list[tuple[float, float]]] = {case.name: [] for case in cases}
+        for _ in range(self.repeat):
+            for case in cases:
+                shutil.rmtree(self.out, ignore_errors=True)
+                os.sync()
+                runs[case.name].append(timed(case.command))
+                case.check()
+        print(f"\n{title:<52}seconds   ratio  peak GB")
+        first = statistics.median(seconds for seconds, _ in runs[cases[0].name])
+        for name, results in runs.items():
+            seconds, peak = statistics.median(r[0] for r in results), max(r[1] for r in results)
+            print(f"  {name:<50}{seconds:7.2f}{seconds / first:8.2f}{peak:9.2f}", flush=True)
+
+
+def timed(command: list[object]) -> tuple[float, float]:
+    """Seconds and peak gigabytes. A child's peak starts at its parent's, so that is small."""
+    parent = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    result = subprocess.run([sys.executable, "-c", parent, *map(str, command)], capture_output=True)
+    if result.returncode:
+        raise SystemExit(result.stderr.decode())
+    seconds, kilobytes = map(float, result.stdout.split())
+    return seconds, kilobytes * 1024 / 1e9
+
+
+@contextmanager
+def two_workers(folder: Path) -> Iterator[str]:
+    address, quiet = (
+        "tcp://127.0.0.1:18786",
+        ["--dashboard-address", "127.0.0.1:0", "--no-dashboard"],
+    )
+    worker = ["worker", address, "--host", "127.0.0.1", "--nthreads", "1", "--no-nanny"]
+    commands = [["scheduler", "--host", address], worker, worker]
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1", "DASK_TEMPORARY_DIRECTORY": str(folder)}
+    processes = [
+        subprocess.Popen([BIN / "dask", *command, *quiet], stderr=subprocess.DEVNULL, env=env)
+        for command in commands
+    ]
+    try:
+        from distributed import Client
+
+        with Client(address, timeout=60) as client:
+            client.wait_for_workers(2)
+        yield address
+        statuses = [Path(f"/proc/{process.pid}/status").read_text() for process in processes]
+        peaks = [int(re.findall(r"VmHWM:\s+(\d+)", text)[0]) * 1024 / 1e9 for text in statuses]
+        print(f"  Peak GB: scheduler {peaks[0]:.2f}, workers {peaks[1]:.2f} and {peaks[2]:.2f}")
+    finally:
+        for process in processes:
+            process.terminate()
+            process.wait()
+
+
+def against_peers(bench: Bench) -> None:
+    lake = bench.numbers(bench.rows)
+    cases = [bench.release("ppdm svd:rank=8+shear", lake, *HYBRID)]
+    cases += [bench.peer(name, lake) for name in peers.PEERS]
+    bench.race(f"{bench.rows:,} rows of 16 columns", cases)
+
+
+def steps(bench: Bench) -> None:
+    lake = bench.numbers(bench.rows)
+    cases = [bench.release("svd:rank=8+shear", lake, *HYBRID), bench.release("the default", lake)]
+    cases += [bench.release(step, lake, "--method", step, "--max-risk", "1") for step in STEPS]
+    bench.race("Each method", cases)
+
+
+def distributed(bench: Bench) -> None:
+    lake = bench.numbers(bench.rows)
+    with two_workers(bench.folder) as address:
+        for title, options in (("svd:rank=8+shear", HYBRID), ("The default", [])):
+            remote = bench.release("two workers", lake, *options, "--scheduler", address)
+            bench.race(title, [bench.release("local threads", lake, *options), remote])
+
+
+def scale(bench: Bench) -> None:
+    lake = bench.numbers(bench.rows)
+
+    def ten_times(folder: Path) -> None:
+        folder.mkdir()
+        for copy in range(10):
+            for file in lake.glob("*.parquet"):
+                os.link(file, folder / f"{copy}-{file.name}")
+
+    lakes = {"the lake": lake, "ten times the rows": bench.lake(f"ten-{bench.rows}", ten_times)}
+    for title, options in (("svd:rank=8+shear", HYBRID), ("The default", [])):
+        bench.race(title, [bench.release(name, at, *options) for name, at in lakes.items()])
+
+
+def small(bench: Bench) -> None:
+    lake = bench.numbers(30_000)
+    cases = [
+        bench.release("ppdm svd:rank=8+shear", lake, *HYBRID),
+        bench.release("ppdm, the default", lake),
+    ]
+    cases += [bench.peer(name, lake) for name in ("polars", "sklearn", "dask-ml")]
+    cases.append(Case("ppdm --help", [BIN / "ppdm", "--help"], lambda: None))
+    bench.race("30,000 rows of 16 columns", cases)
+
+
+def write_people(folder: Path, rows: int, files: int, texts: int) -> None:
+    """An identifier, eight numbers, and text columns with 3 to 3,000 values."""
+    folder.mkdir()
+    rng, size = np.random.default_rng(1), rows // files
+    for index in range(files):
+        kind = rng.integers(4, size=size)
+        columns = {"user_id": pa.array(np.arange(size) + index * size).cast(pa.string())}
+        columns |= {f"x{j}": rng.normal(kind * (j % 3), 1).round(2) for j in range(8)}
+        for j, count in enumerate(np.geomspace(3, 3_000, texts).astype(int)):
+            words = pa.array([f"value {number}" for number in range(count)])
+            columns[f"t{j}"] = words.take((rng.zipf(1.5, size) + kind) % count)
+        pq.write_table(pa.table(columns), folder / f"part-{index:05d}.parquet")
+
+
+def commands(bench: Bench) -> None:
+    rows = bench.rows // 4
+    lake = bench.lake(f"people-{rows}", lambda at: write_people(at, rows, 10, 1))
+    key, released, labels = (bench.folder / name for name in ("key.json", "released", "labels"))
+    key.unlink(missing_ok=True)
+    pseudonym = ["--pseudonym", "user_id", "--key", key]
+    timed([BIN / "ppdm", "release", lake, released, *pseudonym, "--overwrite"])
+    timed([BIN / "ppdm", "cluster", released, labels, "--clusters", 4, "--overwrite"])
+
+    def writing(name: str, *arguments: object) -> Case:
+        return Case(name, [BIN / "ppdm", *arguments], lambda: bench.check(lake))
+
+    clustering = ["cluster", released, bench.out, "--clusters", 4, "--algorithm"]
+    cases = [
+        bench.release("release", lake),
+        bench.release("release --pseudonym, with its key", lake, *pseudonym),
+        bench.release("release --keep", lake, "--keep", "t0"),
+        bench.release("release --exact-ranks", lake, "--exact-ranks"),
+        Case("inspect", [BIN / "ppdm", "inspect", lake], lambda: None),
+        Case("compare, 11 methods", [BIN / "ppdm", "compare", lake], lambda: None),
+        *(
+            writing(f"cluster, {name}", *clustering, name)
+            for name in ("kmeans", "em", "agglomerative")
+        ),
+        writing("link", "link", lake, labels, bench.out, "--key", key),
+    ]
+    bench.race(f"{rows:,} rows: an id, 8 numbers, a category", cases)
+
+
+def shapes(bench: Bench) -> None:
+    def one_row_group(folder: Path) -> None:
+        folder.mkdir()
+        table = ds.dataset(bench.numbers(bench.rows)).to_table()
+        pq.write_table(
+            table, folder / "all.parquet", row_group_size=len(table), use_dictionary=False
+        )
+
+    rows = bench.rows
+    numeric = {
+        "200 columns": bench.numbers(rows // 20, 200),
+        "500 columns": bench.numbers(rows // 100, 500),
+        "one row group": bench.lake(f"one-group-{rows}", one_row_group),
+    }
+    for title, lake in numeric.items():
+        cases = [
+            bench.release("ppdm svd:rank=8+shear", lake, *HYBRID),
+            bench.release("ppdm, the default", lake),
+        ]
+        bench.race(title, [*cases, bench.peer("polars", lake), bench.peer("floor", lake)])
+    mixed = {
+        "8 text columns": bench.lake(f"text-{rows}", lambda at: write_people(at, rows // 10, 4, 8)),
+        "20,000 files": bench.lake("tiny", lambda at: write_people(at, 1_000_000, 20_000, 1)),
+        "unique text, as private": bench.lake(
+            f"ids-{rows}", lambda at: write_people(at, rows // 2, 2, 0)
+        ),
+    }
+    for title, lake in mixed.items():
+        options = ["--private", "user_id,x1,x2"] if "unique" in title else []
+        bench.race(title, [bench.release("ppdm, the default", lake, *options)])
+
+
+def estimators(bench: Bench) -> None:
+    import dask.array as da
+    import dask.dataframe as dd
+    import dask_ml.decomposition
+    import pandas as pd
+    import scipy.linalg
+    import skfuzzy
+    import sklearn.decomposition
+    from sklearn.random_projection import GaussianRandomProjection
+
+    import ppdm_dask
+
+    def seconds(run: Callable[[object], object], table: object) -> float:
+        def once() -> float:
+            start, result = time.perf_counter(), run(table)
+            assert len(result.compute() if hasattr(result, "compute") else result) == len(array)
+            return time.perf_counter() - start
+
+        return statistics.median(once() for _ in range(bench.repeat + 2))
+
+    def sigmoid(table: np.ndarray) -> np.ndarray:
+        return skfuzzy.sigmf(table, table.mean(axis=0), 1 / table.std(axis=0))
+
+    for shape in ((bench.rows // 10, 16), (bench.rows // 200, 200), (10_000, 16)):
+        array = np.random.default_rng(0).normal(size=shape)
+        frame, lazy = pd.DataFrame(array), da.from_array(array, (len(array) // 8, -1))
+        pca, svd = ppdm_dask.PCA(8).fit_transform, ppdm_dask.SVD(8).fit_transform
+        truncated, dask_pca = sklearn.decomposition.TruncatedSVD(8), dask_ml.decomposition.PCA(8)
+        races = {
+            "PCA, NumPy: scikit-learn": (array, pca, sklearn.decomposition.PCA(8).fit_transform),
+            "PCA, pandas: scikit-learn": (frame, pca, sklearn.decomposition.PCA(8).fit_transform),
+            "PCA, Dask array: dask-ml": (lazy, pca, dask_pca.fit_transform),
+            "PCA, Dask dataframe: dask-ml": (
+                dd.from_pandas(frame, 8),
+                pca,
+                lambda table, pca=dask_pca: pca.fit_transform(table.to_dask_array(lengths=True)),
+            ),
+            "SVD, NumPy: scikit-learn": (
+                array,
+                svd,
+                lambda table, svd=truncated: svd.inverse_transform(svd.fit_transform(table)),
+            ),
+            "LU, NumPy: SciPy": (
+                array,
+                ppdm_dask.LU().fit_transform,
+                lambda table: scipy.linalg.lu(table, permute_l=True)[0],
+            ),
+            "Project, NumPy: scikit-learn": (
+                array,
+                ppdm_dask.Project(8).fit_transform,
+                GaussianRandomProjection(8).fit_transform,
+            ),
+            "Fuzzy, NumPy: scikit-fuzzy": (array, ppdm_dask.Fuzzy().fit_transform, sigmoid),
+        }
+        print(
+            f"\n{f'fit_transform of {shape[0]:,} x {shape[1]}':<42}ours (s)  peer (s)  peer / ours"
+        )
+        for name, (table, ours, theirs) in races.items():
+            mine, other = seconds(ours, table), seconds(theirs, table)
+            print(f"  {name:<40}{mine:8.4f}{other:10.4f}{other / mine:13.2f}", flush=True)
+
+
+def overhead(bench: Bench) -> None:
+    """Passes that do nothing, over as many partitions as a billion rows make."""
+    from ppdm_dask.engine import connect
+
+    partitions, buckets = range(2_000), 250
+    with two_workers(bench.folder) as address, connect(address) as runner:
+        start = time.perf_counter()
+        assert runner.reduce("Nothing", abs, partitions) == sum(partitions)
+        middle = time.perf_counter()
+        parcels = dict.fromkeys(range(buckets), 1)
+        moved = runner.shuffle("Nothing", lambda _: parcels, partitions, lambda _, n: n, buckets)
+        assert moved == len(partitions) * buckets
+        print(f"\nScheduling 2,000 partitions: a pass {middle - start:.1f} s", end="; ")
+        print(f"a shuffle into {buckets} buckets {time.perf_counter() - middle:.1f} s")
+
+
+SECTIONS = {
+    "peers": against_peers,
+    **{
+        f.__name__: f
+        for f in (steps, distributed, small, commands, shapes, estimators, overhead, scale)
+    },
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path, metavar="SCRATCH_FOLDER")
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--rows", type=int, default=20_000_000)
+    parser.add_argument("--repeat", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"no section {min(unknown)}: choose from {', '.join(SECTIONS)}")
+    folder = arguments.folder.absolute() / "ppdm-benchmark"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in arguments.sections or SECTIONS:
+        SECTIONS[name](Bench(folder, arguments.rows, arguments.repeat))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""Where a shuffle on one machine keeps its parcels.
+
+Dask's own `disk` shuffle holds 2 GB in memory first, and a killed run leaves its files behind.
+This file has no name, so the system frees it however the process ends.
+"""
+
+import pickle
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import dask
+
+
+class Spill:
+    def __init__(self) -> None:
+        folder = dask.config.get("temporary-directory", None)
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._lock = threading.Lock()
+        self._places: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+
+    def put(self, sender: int, parcels: dict[int, Any]) -> None:
+        for bucket, parcel in parcels.items():
+            data = pickle.dumps(parcel, 5)
+            with self._lock:
+                self._places[bucket].append((sender, self._file.seek(0, 2), len(data)))
+                self._file.write(data)
+
+    def get(self, bucket: int) -> Iterator[Any]:
+        """The bucket's parcels, in the order of their senders."""
+        for _, start, size in sorted(self._places.pop(bucket)):
+            with self._lock:
+                self._file.seek(start)
+                data = self._file.read(size)
+            yield pickle.loads(data)
+
+    def close(self) -> None:
+        self._file.close()
