@@ -80,6 +80,7 @@ class Bench:
             for case in cases:
                 shutil.rmtree(self.out, ignore_errors=True)
                 os.sync()
+                warm(case.command)
                 runs[case.name].append(timed(case.command))
                 case.check()
         print(f"\n{title:<52}seconds   ratio  peak GB")
@@ -87,6 +88,14 @@ class Bench:
         for name, results in runs.items():
             seconds, peak = statistics.median(r[0] for r in results), max(r[1] for r in results)
             print(f"  {name:<50}{seconds:7.2f}{seconds / first:8.2f}{peak:9.2f}", flush=True)
+
+
+def warm(command: list[object]) -> None:
+    """Every case finds its input in the page cache."""
+    folders = [part for part in command if isinstance(part, Path) and part.is_dir()]
+    for file in (file for folder in folders for file in folder.glob("*.parquet")):
+        with file.open("rb") as source, open(os.devnull, "wb") as nowhere:
+            shutil.copyfileobj(source, nowhere, 2**20)
 
 
 def timed(command: list[object]) -> tuple[float, float]:

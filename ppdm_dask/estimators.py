@@ -90,8 +90,8 @@ class Transformer(TransformerMixin, BaseEstimator):
         return list(getattr(self, "feature_names_in_", unnamed))
 
     def _validated(self, X: Any, reset: bool) -> Any:
-        if not dask.is_dask_collection(X):
-            return validate_data(self, X, reset=reset, dtype=np.float64)
+        if not dask.is_dask_collection(X):  # Transforming checks each slab while it is in cache.
+            return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=reset)
         is_frame = hasattr(X, "map_partitions")
         array = by_rows(X.astype(np.float64).to_dask_array() if is_frame else X)
         empty = X._meta if is_frame else np.empty((0, array.shape[1]))
@@ -113,11 +113,10 @@ def _transform_frame(
 def _transform_block(
     step: Step, noise: Secret, width: int, block: Array, block_id: Any = (0,)
 ) -> Array:
-    result = np.empty((len(block), width), order="F" if block.flags.f_contiguous else "C")
+    result = np.empty((len(block), width), order="F")
     for rows in slabs(*block.shape):
-        slab, rng = finite(block[rows]), None
+        slab, rng = finite(np.asfortranarray(block[rows])), None
         if step.draws_per_row:
-            slab = np.asfortranarray(slab)
             rng = noise.rng(int(block_id[0]), rows.start, xxh3_128_digest(slab.T.data))
         result[rows] = step.apply(slab, rng)
     return result

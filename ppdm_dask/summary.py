@@ -46,7 +46,8 @@ def slabs(rows: int, width: int) -> Iterator[slice]:
 
 def summarise(kind: type[Summary], block: Array) -> Any:
     """The summary of a block of any size; None if it has no rows."""
-    return merge([None, *(kind.of(block[rows]) for rows in slabs(*block.shape))])
+    pieces = (np.asfortranarray(block[rows]) for rows in slabs(*block.shape))
+    return merge(map(kind.of, pieces)) if len(block) else None
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,10 @@ def attack(scene: Scene) -> KnownRows | None:
     targets, curve = people.everyone[:CURVE_TARGETS], []
     for count in (count for count in ROWS_KNOWN if count < len(people.known)):
         known = people.known[:count]
-        searches = (s for guess in _guesses(scene, known) for s in scene.plain_searches(guess))
-        found = most_successful(*(Rate.of(search(targets)) for search in searches))
+        found = Rate.of(targets[:0])
+        for search in (s for guess in _guesses(scene, known) for s in scene.plain_searches(guess)):
+            if found.rate < 1:
+                found = most_successful(Rate.of(search(targets)), found)
         curve.append(Progress(count, found, best_inverse(scene, known)[0]))
     best = scene.reidentify(_every_search(scene))
     curve.append(Progress(len(people.known), best.everyone, best_inverse(scene, people.known)[0]))

@@ -61,13 +61,16 @@ class Scene:
     def reidentify(self, searches: Iterable[Search]) -> Reidentification:
         """For each kind of target, the success of the search that does best on a few of them."""
         kinds = self.people.everyone, self.people.isolated
-        tried: list[tuple[list[float], Search]] = []
+        best: list[tuple[float, Search]] = []
         for search in searches:
-            tried.append(([search(rows[:TRIAL_TARGETS]).mean() for rows in kinds], search))
-            if min(tried[-1][0]) == 1:
+            trials = [(search(rows[:TRIAL_TARGETS]).mean(), search) for rows in kinds]
+            best = [
+                max(pair, key=lambda t: t[0]) for pair in zip(best or trials, trials, strict=True)
+            ]
+            if min(rate for rate, _ in best) == 1:
                 break
-        best = (max(tried, key=lambda trial: trial[0][kind])[1] for kind in range(len(kinds)))
-        return Reidentification(*(Rate.of(f(rows)) for f, rows in zip(best, kinds, strict=True)))
+        rates = (Rate.of(search(rows)) for (_, search), rows in zip(best, kinds, strict=True))
+        return Reidentification(*rates)
 
     @cached_property
     def _moments(self) -> Moments:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -110,7 +111,7 @@ class Profiler:
         return Profile(len(table), list(values), moments, extra, *counts_of_values, sampled)
 
     def _summarise(self, values: dict[str, Array], block: Block) -> tuple[Moments, Summary | None]:
-        parts = []
+        total: Any = None
         for rows in slabs(len(block.table), len(values)):
             slab = np.stack([column[rows] for column in values.values()], dtype=np.float64).T
             moments = Moments.of(slab)
@@ -122,8 +123,10 @@ class Profiler:
                     "the column."
                 )
             complete = moments.count.min() == len(slab)
-            parts.append((moments, self.extra.of(slab) if self.extra and complete else None))
-        return merge(parts)
+            total = merge(
+                [total, (moments, self.extra.of(slab) if self.extra and complete else None)]
+            )
+        return total[0], total[1]
 
 
 def _digest(values: Array) -> bytes:

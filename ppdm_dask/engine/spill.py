@@ -1,6 +1,6 @@
 """Where a shuffle on one machine keeps its parcels.
 
-Dask's own `disk` shuffle holds 2 GB in memory first, and a killed run leaves its files behind.
+Dask's own `disk` shuffle holds 1 GB in memory first, and a killed run leaves its files behind.
 This file has no name, so the system frees it however the process ends.
 """
 

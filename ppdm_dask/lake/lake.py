@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 BLOCK_ROWS = 2**19
 BLOCK_BYTES = 2**26
+HELD_BYTES = 2**27
 FOOTERS_PER_TASK = 200
 
 
@@ -58,11 +59,16 @@ class Lake:
     def check_unchanged(self) -> None:
         _check_unchanged(self.listing)
 
-    def partitions(self, width: int = 0) -> list[Partition]:
-        """Depends on the lake and on the `width` that rows grow to, never on the cluster."""
+    def partitions(self, width: int = 0, held_per_row: float = 0) -> list[Partition]:
+        """Depends on the lake and on the work, and never on the cluster.
+
+        Rows grow to `width` numbers, and a task holds `held_per_row` bytes of each until it ends.
+        """
         stored = sum(footer.size for footer in self.footers) // self.rows
         row_bytes = max(8 * len(self.schema), 4 * width, stored * 3 // 4, 1)
-        return plan(self.footers, max(min(BLOCK_ROWS, BLOCK_BYTES // row_bytes), 1))
+        block_rows = max(min(BLOCK_ROWS, BLOCK_BYTES // row_bytes), 1)
+        most_rows = int(HELD_BYTES / held_per_row) if held_per_row else self.rows + block_rows
+        return plan(self.footers, block_rows, max(most_rows // block_rows, 1))
 
     def select(self, names: Iterable[str]) -> pa.Schema:
         return pa.schema(self.schema.field(name) for name in dict.fromkeys(names))

@@ -12,7 +12,6 @@ from ppdm_dask.lake.location import Location
 from ppdm_dask.summary import Array
 
 FILES_PER_PARTITION = 256
-BLOCKS_PER_PARTITION = 8
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -69,14 +68,18 @@ class Partition:
                     yield block
 
 
-def plan(footers: Sequence[Footer], block_rows: int) -> list[Partition]:
-    """Pack small row groups together, up to a block. Stream big ones, a few blocks to a task."""
+def plan(footers: Sequence[Footer], block_rows: int, most_blocks: int) -> list[Partition]:
+    """Pack small row groups together, up to a block, and stream a big one block by block.
+
+    A task can reach the middle of a row group only by decoding its start, so one is split among
+    tasks only past `most_blocks`. The blocks are the same either way.
+    """
     partitions: list[Partition] = []
     position = 0
     for footer in footers:
         for index, group_rows in enumerate(footer.row_groups):
-            for skip in range(0, group_rows, block_rows * BLOCKS_PER_PARTITION):
-                rows = min(group_rows - skip, block_rows * BLOCKS_PER_PARTITION)
+            for skip in range(0, group_rows, block_rows * most_blocks):
+                rows = min(group_rows - skip, block_rows * most_blocks)
                 if not partitions or _is_full(partitions[-1], rows):
                     partitions.append(Partition(position, block_rows))
                 last = partitions[-1]
@@ -102,11 +105,17 @@ def _is_full(partition: Partition, more_rows: int) -> bool:
 
 def _read(piece: Piece, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
     # Fetching ahead saves requests to an object store, but would hold a big row group whole.
-    ahead = not piece.file.location.is_local and piece.skip + piece.rows <= batch_rows
-    options = {"pre_buffer": ahead, "buffer_size": 1 << 20, "read_dictionary": piece.coded}
+    streamed, local = piece.skip + piece.rows > batch_rows, piece.file.location.is_local
+    options = {
+        "pre_buffer": not (local or streamed),
+        "buffer_size": 2**16 if local else 2**20,
+        "read_dictionary": piece.coded,
+    }
     position, end = 0, piece.skip + piece.rows
     with open_parquet(piece.file, **options) as parquet:
-        batches = parquet.iter_batches(batch_rows, piece.row_groups, schema.names, False)
+        batches = parquet.iter_batches(
+            batch_rows, piece.row_groups, schema.names, use_threads=streamed
+        )
         for batch in batches:
             wanted = batch[max(piece.skip - position, 0) : end - position]
             position += len(batch)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 
 from ppdm_dask.linalg.qr import Triangle, numerical_rank
-from ppdm_dask.methods.step import Inputs, Linear, check_rank
+from ppdm_dask.methods.step import Inputs, Step, check_rank
 from ppdm_dask.settings import Count, Lowercase
 from ppdm_dask.summary import Array
 
@@ -14,7 +14,7 @@ VARIANCE_KEPT = 0.9
 
 
 @dataclass(eq=False)
-class SVD(Linear):
+class SVD(Step):
     """With A = U W Vt, the approximation U W Vt at a lower rank, or the rotation U W V.
 
     By default the approximation keeps 90% of the variance, and the rotation keeps everything.
@@ -34,11 +34,10 @@ class SVD(Linear):
             # At full rank the approximation would be the table itself.
             rank, most, back = self.rank or _enough(self.singular_values_), width - 1, vt
         check_rank("svd", rank, most, width)
-        self.components_ = vt[:rank]
-        self.matrix_ = self.components_.T @ back[:rank]
+        self.components_, self.back_ = vt[:rank], back[:rank]
 
-    def output_names(self, names: list[str]) -> list[str]:
-        return names
+    def apply(self, block: Array, rng: np.random.Generator | None) -> Array:
+        return (self.back_.T @ (self.components_ @ block.T)).T
 
 
 def _enough(singular_values: Array) -> int:

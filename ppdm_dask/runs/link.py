@@ -72,14 +72,17 @@ def link(
         label = _label_column(label_lake.schema, identifier, label_column)
         columns = lake.select([*fitted.encoding.sources, *fitted.keep])
         described = [field.name for field in columns if kind_of(field.type) != "other"]
-        buckets = buckets_for(lake.rows * (64 + 8 * len(described)) + label_lake.rows * 32)
+        sides = [(lake, 64 + 8 * len(described)), (label_lake, 32)]  # With their bytes a row.
+        buckets = buckets_for(sum(each.rows * size for each, size in sides))
         join = Join(Pseudonyms.of(fitted.secret), lake.select([identifier]), buckets, folder)
         readers = (
             lake.reader([identifier, *described], join.send_people),
             label_lake.reader([identifier, label], join.send_labels),
         )
         tasks = [
-            (side, p) for side, each in enumerate([lake, label_lake]) for p in each.partitions()
+            (side, partition)
+            for side, (each, size) in enumerate(sides)
+            for partition in each.partitions(held_per_row=size)
         ]
         joined = runner.shuffle("Linking", partial(_send, readers), tasks, join.receive, buckets)
         if not joined.parts:

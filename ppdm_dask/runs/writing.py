@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ppdm_dask.columns.pseudonyms import Pseudonyms
+from ppdm_dask.columns.pseudonyms import DIGITS, Pseudonyms
 from ppdm_dask.engine.buckets import buckets_for, deal
 from ppdm_dask.errors import InputError
 from ppdm_dask.lake import Block, Location, plain
@@ -37,12 +37,10 @@ def released_columns(survey: Survey, recipe: Recipe) -> dict[str, Role]:
 
 def write_release(survey: Survey, sweep: Sweep, folder: Location) -> tuple[Outcome, Parts]:
     lake, roles, order = survey.lake, survey.roles, survey.batch.derive("order")
-    partitions = lake.partitions(sweep.width)
+    grouped, row_bytes = sweep.recipe.chain.around_grouping(), _bytes_per_row(survey, sweep.recipe)
+    partitions = lake.partitions(sweep.width, row_bytes if grouped else 0)
     blocks = sum(math.ceil(part.rows / part.block_rows) for part in partitions)
-    row_bytes = BYTES_TO_PERMUTE_A_ROW + survey.sample.select(roles.passed_on).nbytes / len(
-        survey.sample
-    )
-    row_bytes += 64 * bool(roles.pseudonym) + 8 * sweep.width * (sweep.recipe.row_of_group is None)
+    buckets = buckets_for(lake.rows * (row_bytes + BYTES_TO_PERMUTE_A_ROW))
     writer = Writer(
         sweep,
         folder,
@@ -50,11 +48,11 @@ def write_release(survey: Survey, sweep: Sweep, folder: Location) -> tuple[Outco
         kept=lake.select(roles.keep),
         pseudonym=roles.pseudonym,
         pseudonyms=Pseudonyms.of(survey.secret, survey.batch.tag("pseudonym")),
-        buckets=max(min(blocks, FEWEST_BUCKETS), buckets_for(lake.rows * row_bytes)),
+        buckets=max(buckets, min(blocks, FEWEST_BUCKETS)),
         file_rows=partitions[0].block_rows,
     )
     names = [*sweep.recipe.sources, *roles.passed_on]
-    if sweep.recipe.chain.around_grouping():
+    if grouped:
         send = lake.reader(names, writer.send)
         receive, buckets = writer.receive, writer.buckets
         outcome, parts = lake.runner.shuffle("Writing", send, partitions, receive, buckets)
@@ -64,6 +62,13 @@ def write_release(survey: Survey, sweep: Sweep, folder: Location) -> tuple[Outco
         outcome, parts = lake.runner.reduce("Writing", lake.reader(names, writer.write), partitions)
     assert outcome is not None
     return outcome, parts
+
+
+def _bytes_per_row(survey: Survey, recipe: Recipe) -> float:
+    """Of what crosses the shuffle."""
+    kept = survey.sample.select(survey.roles.keep).nbytes / len(survey.sample)
+    numbers = recipe.dtype.itemsize * len(recipe.names) if recipe.row_of_group is None else 2
+    return float(kept + numbers + (DIGITS + 4) * bool(survey.roles.pseudonym))
 
 
 @dataclass(frozen=True, repr=False)

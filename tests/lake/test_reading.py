@@ -145,8 +145,9 @@ def test_int96_timestamps_keep_their_year(tmp_path, out):
 
 @pytest.mark.parametrize("row_group_size", [37, 499, 501, 4_001, 9_000])
 def test_no_row_is_lost_or_repeated_however_row_groups_fall(
-    tmp_path, out, small_blocks, row_group_size
+    tmp_path, out, small_blocks, monkeypatch, row_group_size
 ):
+    monkeypatch.setattr("ppdm_dask.lake.lake.HELD_BYTES", 20_000)
     x = blobs(9_000, 2)
     table = pa.table({**named(x), "row": np.arange(9_000).astype(str)})
     write(tmp_path / "source", [table], row_group_size=row_group_size)
@@ -154,6 +155,12 @@ def test_no_row_is_lost_or_repeated_however_row_groups_fall(
     frame = read(out).astype({"row": int}).sort_values("row")
     np.testing.assert_allclose(frame[["x0", "x1"]], z_scores(x), atol=1e-6)
     assert max(pq.read_metadata(part).num_rows for part in out.glob("part-*")) <= 500
+    release(
+        tmp_path / "source", out, anyway("microaggregate", keep="row", sample=500, overwrite=True)
+    )
+    frame = read(out).astype({"row": int}).sort_values("row")
+    assert frame["row"].tolist() == list(range(9_000))
+    assert np.corrcoef(frame["x1"], x[:, 1])[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("change", ["rewrite", "add", "remove"])
