@@ -34,7 +34,7 @@ class ReleaseOperator(BaseOperator):
     :param asset: the outlet. By default the destination, up to its first templated part.
     """
 
-    template_fields: Sequence[str] = ("source", "destination", "report", "key")
+    template_fields: Sequence[str] = ("source", "destination", "report", "key", "create_key")
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class ReleaseOperator(BaseOperator):
         job: "Job | Mapping[str, Any] | str | Path | None" = None,
         key: str | None = None,
         report: str | Sequence[str] | None = None,
-        create_key: bool = False,
+        create_key: bool | str = False,
         dask_conn_id: str | None = None,
         asset: Asset | None = None,
         **kwargs: Any,
@@ -91,7 +91,8 @@ class ReleaseOperator(BaseOperator):
             job = self.job if isinstance(self.job, Job) else Job(**self.job or {})
         ours = {"key": self.key, "report": self.report, "scheduler": scheduler}
         job = job.updated(**{name: value for name, value in ours.items() if value is not None})
-        if job.key and not self.create_key and not Location.parse(job.key).exists():
+        may_create = str(self.create_key).lower() == "true"  # A template may give "False".
+        if job.key and not may_create and not Location.parse(job.key).exists():
             raise InputError(f"The key {job.key} is missing. Restore it, or set create_key=True.")
         return job
 
@@ -102,6 +103,7 @@ class ReleaseOperator(BaseOperator):
             yield None
             return
         import dask
+        import distributed  # noqa: F401  Its defaults must load first, or leaving `set` drops them.
 
         connection = BaseHook.get_connection(self.dask_conn_id)
         extras = connection.extra_dejson

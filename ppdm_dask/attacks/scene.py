@@ -61,16 +61,16 @@ class Scene:
     def reidentify(self, searches: Iterable[Search]) -> Reidentification:
         """For each kind of target, the success of the search that does best on a few of them."""
         kinds = self.people.everyone, self.people.isolated
-        best: list[tuple[float, Search]] = []
+        best: dict[int, tuple[float, Search]] = {}
+        unsettled = [0, 1]
         for search in searches:
-            trials = [(search(rows[:TRIAL_TARGETS]).mean(), search) for rows in kinds]
-            best = [
-                max(pair, key=lambda t: t[0]) for pair in zip(best or trials, trials, strict=True)
-            ]
-            if min(rate for rate, _ in best) == 1:
+            for kind in unsettled:
+                rate = search(kinds[kind][:TRIAL_TARGETS]).mean()
+                if kind not in best or rate > best[kind][0]:
+                    best[kind] = rate, search
+            if not (unsettled := [kind for kind in unsettled if best[kind][0] < 1]):
                 break
-        rates = (Rate.of(search(rows)) for (_, search), rows in zip(best, kinds, strict=True))
-        return Reidentification(*rates)
+        return Reidentification(*(Rate.of(best[kind][1](kinds[kind])) for kind in best))
 
     @cached_property
     def _moments(self) -> Moments:

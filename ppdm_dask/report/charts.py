@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import matplotlib
 import numpy as np
@@ -107,28 +107,27 @@ def distortion(by_column: dict[str, float | None]) -> Axes:
 
 @_svg
 def trade_off(comparison: Comparison) -> Axes:
-    """Methods that land on one spot share a marker, labelled with their rows in the table."""
-    axes, limit = _axes(3.6, 4.8), comparison.methods[0].risk.limit
-    spots: list[tuple[float, float, bool, list[int]]] = []
-    for number, method in enumerate(comparison.methods, 1):
-        x, y = method.risk.reidentification, 1 - method.clustering.error_rate
-        safe = method.risk.is_acceptable
-        near = (s for s in spots if abs(s[0] - x) < 0.03 and abs(s[1] - y) < 0.05 and s[2] == safe)
-        if spot := next(near, None):
-            spot[3].append(number)
-        else:
-            spots.append((x, y, safe, [number]))
-        axes.scatter(x, y, 45, GREEN if safe else RED, marker="o" if safe else "X", zorder=3)
-    for x, y, _, numbers in spots:
-        shift, side = ((-8, -3), "right") if x > 0.5 else ((8, -3), "left")
-        label = ", ".join(map(str, numbers))
-        axes.annotate(label, (x, y), shift, textcoords="offset points", ha=side, fontsize=9)
+    axes, limit = _axes(3.8, 4.8), comparison.methods[0].risk.limit
+    methods = sorted(comparison.methods, key=lambda method: method.clustering.error_rate)
+    floor = max(1 - 1.3 * methods[-1].clustering.error_rate - 0.02, 0)
+    # Many methods land on one spot, so the names stand in a column, with lines to their marks.
+    for method, height in zip(methods, np.linspace(0.9, 0.1, max(len(methods), 5)), strict=False):
+        spot = method.risk.reidentification, 1 - method.clustering.error_rate
+        colour, marker = (GREEN, "o") if method.risk.is_acceptable else (RED, "X")
+        axes.scatter(*spot, s=45, c=colour, marker=marker, zorder=3)
+        line = {"arrowstyle": "-", "color": colour, "alpha": 0.35, "linewidth": 0.8}
+        line["relpos"] = (float(spot[0] > 0.45), 0.5)
+        style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 9, "color": colour}
+        place = (0.45, height)
+        axes.annotate(_short(method.method), spot, place, "data", "axes fraction", line, **style)
     axes.axvspan(-0.04, limit, color=GREEN, alpha=0.08, linewidth=0)
     axes.axvline(limit, color=GREY, linestyle="--", linewidth=1)
-    axes.annotate("risk limit", (limit, 0.03), (4, 0), textcoords="offset points", color=GREY)
+    axes.annotate(" risk limit", (limit, 0.02), xycoords=("data", "axes fraction"), color=GREY)
     if best := comparison.best:
         axes.set_title(f"Best safe method: {_short(best.method, 30)}", color=GREEN, fontsize=10)
-    axes.set(xlim=(-0.04, 1.04), ylim=(0, 1.06), xlabel="Risk of re-identification")
+    axes.set(
+        xlim=(-0.04, 1.04), ylim=(floor, 1 + (1 - floor) / 20), xlabel="Risk of re-identification"
+    )
     axes.set_ylabel("People who stay in their cluster")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))

@@ -9,7 +9,6 @@ import threading
 import dask
 import pytest
 from distributed import Client
-from distributed.security import Security
 
 from ppdm_dask import InputError, Job, RunError, compare, link, release
 from ppdm_dask import cluster as label_rows
@@ -149,15 +148,10 @@ def test_a_worker_killed_in_each_pass_changes_nothing(idle, lakes, tmp_path, mon
 
 
 def test_tls_through_dasks_configuration(lake, tmp_path, out):
-    security = Security.temporary()
-    (tmp_path / "cert.pem").write_text(security.tls_client_cert + security.tls_client_key)
-    files = ["ca-file", "scheduler.cert", "worker.cert", "client.cert"]
-    settings = {f"distributed.comm.tls.{name}": str(tmp_path / "cert.pem") for name in files}
-    env = {"DASK_" + k.upper().replace(".", "__").replace("-", "_"): v for k, v in settings.items()}
-    with Cluster(tmp_path, "tls", env) as secure:
+    with Cluster.with_tls(tmp_path) as secure:
         secure.add_workers()
         job = anyway(scheduler=secure.address)
         with pytest.raises(RunError, match="certificates"):
             release(lake, out, job)
-        with dask.config.set(settings):
+        with dask.config.set(secure.settings):
             assert release(lake, out, job).published

@@ -2,6 +2,7 @@ import itertools
 
 import dask.array as da
 import dask.dataframe as dd
+import mdav
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +14,6 @@ from sklearn.metrics import adjusted_rand_score
 
 from ppdm_dask import InputError, measures
 from ppdm_dask.measures.algorithms import Algorithm
-from tests.support import mdav
 from tests.support.reference import distortion_by_definition
 from tests.support.tables import blobs, named, z_scores
 

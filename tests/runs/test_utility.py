@@ -1,8 +1,8 @@
 import numpy as np
 import sklearn.datasets
+from mdav import excess_cost, mdav
 
 from ppdm_dask import Microaggregate, release
-from tests.support.mdav import excess_cost, mdav
 from tests.support.tables import UCI, anyway, read, z_scores
 
 MDAV_ROWS = 6_000  # Its cost is quadratic.

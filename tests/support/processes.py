@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+from distributed.security import Security
+
 BIN = Path(sys.executable).parent
 
 
@@ -36,6 +38,20 @@ class Cluster:
         self.folder, self.env, self.processes = folder, env or {}, []
         self.log = folder / "cluster.log"
         self.address = f"{protocol}://127.0.0.1:{free_port()}"
+
+    @classmethod
+    def with_tls(cls, folder):
+        """One self-signed certificate serves every role. `settings` is Dask's configuration."""
+        security, certificate = Security.temporary(), folder / "certificate.pem"
+        certificate.write_text(security.tls_client_cert + security.tls_client_key)
+        files = ["ca-file", "scheduler.cert", "worker.cert", "client.cert"]
+        settings = {f"distributed.comm.tls.{name}": str(certificate) for name in files}
+        env = {
+            "DASK_" + k.upper().replace(".", "__").replace("-", "_"): v for k, v in settings.items()
+        }
+        cluster = cls(folder, "tls", env)
+        cluster.certificate, cluster.settings = certificate, settings
+        return cluster
 
     def __enter__(self):
         file = self.folder / "scheduler.json"

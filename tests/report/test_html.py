@@ -1,0 +1,67 @@
+import base64
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from ppdm_dask import Job, RiskTooHigh, compare, release
+from tests.support.tables import anyway, blobs, named, save
+
+HOSTILE = [
+    "<script>document.title='x'</script>",
+    "</svg><img src=//x>$\\bad{$",
+    "{{ 7*7 }}" + "w" * 90,
+]
+
+
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    folder, x = tmp_path_factory.mktemp("pages"), blobs(900, 3)
+    columns = dict(zip(HOSTILE, x.T, strict=True)) | {"c": ["<b>bold</b>", "b", "c"] * 300}
+    source = save(folder / "<i>lake", columns)
+    release(source, folder / "out", Job(key=folder / "key.json", report=folder / "release.html"))
+    compare(source, ["svd", "microaggregate"], Job(report=folder / "compare.html"))
+    with pytest.raises(RiskTooHigh):
+        release(source, folder / "no", Job(method="pca", report=folder / "refusal.html"))
+    return folder
+
+
+def test_pages_show_names_as_text_and_fit_a_phone(pages):
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("Chromium is not installed")
+    verdicts = {"release": "Published.", "refusal": "Not published.", "compare": "The best safe"}
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page, requests = browser.new_page(viewport={"width": 375, "height": 800}), []
+        page.on("request", lambda request: requests.append(request.url))
+        for name, verdict in verdicts.items():
+            page.goto((pages / f"{name}.html").as_uri())
+            assert page.inner_text(".verdict").startswith(verdict)
+            assert page.locator("#columns bdi").all_inner_texts() == [*HOSTILE, "c"]
+            assert page.locator("script, i").count() == 0
+            widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+            assert len(widths) >= 3
+            assert all(widths)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        browser.close()
+    assert len(requests) == len(verdicts)
+
+
+def test_the_page_holds_no_secret_and_no_row(pages):
+    html = (pages / "release.html").read_text()
+    charts = b"".join(map(base64.b64decode, re.findall(r'base64,([^"]+)', html))).decode()
+    assert json.loads((pages / "key.json").read_text())["secret"] not in html + charts
+    assert not any(f"{value:.7f}"[:-1] in html for value in blobs(900, 3).ravel())
+    assert "<script" not in charts
+
+
+@pytest.mark.parametrize("table", [np.ones((1, 1)), np.ones((50, 2)), blobs(3), blobs(60, 40)])
+def test_odd_tables_get_a_page_too(tmp_path, out, table):
+    job = anyway("rotate", report=[tmp_path / "r.html", tmp_path / "r.json"], clusters=None)
+    release(save(tmp_path / "source", named(table)), out, job)
+    assert "Published." in (tmp_path / "r.html").read_text()
+    assert not re.search(r"\bnan\b", re.sub(r'base64,[^"]+', "", (tmp_path / "r.html").read_text()))

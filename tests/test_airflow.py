@@ -1,0 +1,121 @@
+"""The daily DAG, run by a real Airflow on a real cluster."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from ppdm_dask import RunError
+from ppdm_dask.engine.progress import Progress
+from tests.support.processes import BIN, Cluster
+from tests.support.tables import read, save, smallest_crowd
+
+JOBS = Path(__file__).parents[1] / "jobs"
+RUN_THE_DAG = """
+import json, sys
+from datetime import UTC, datetime, timedelta
+from airflow.models.asset import AssetEvent
+from airflow.providers_manager import ProvidersManager
+from airflow.utils.session import create_session
+from daily_dag import dag
+
+dag.get_task("release").retry_delay = timedelta(0)  # Or a fault would hang this test.
+results = []
+for day, create_key in [(1, False), (1, True), (2, False), (3, False)]:
+    date = datetime(2026, 6, day, tzinfo=UTC)
+    run = dag.test(logical_date=date, run_conf={"create_key": create_key})
+    task = run.get_task_instance("release")
+    results.append([run.state, task.try_number, task.xcom_pull("release")])
+with create_session() as session:
+    events = [event.extra["rows"] for event in session.query(AssetEvent)]
+json.dump([results, events, list(ProvidersManager().providers)], open(sys.argv[1], "w"))
+"""
+
+
+def test_the_daily_dag(people, tmp_path):
+    root, dags = tmp_path / "root", tmp_path / "dags"
+    save(root / "lake/2026-06-01", people[:4_000])
+    save(root / "lake/2026-06-02", people[4_000:])
+    save(root / "lake/2026-06-03", people[:25])  # Too few in each region: refused.
+    dags.mkdir()
+    for name in ("daily_dag.py", "daily.toml"):
+        shutil.copy(JOBS / name, dags)
+    with Cluster.with_tls(tmp_path) as cluster:
+        cluster.add_workers()
+        extra = dict.fromkeys(["tls_ca_file", "tls_client_cert"], str(cluster.certificate))
+        port = int(cluster.address.rpartition(":")[2])
+        connection = {"conn_type": "generic", "host": "127.0.0.1", "port": port, "extra": extra}
+        env = os.environ | {
+            "AIRFLOW_HOME": str(tmp_path),
+            "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+            "AIRFLOW_VAR_PPDM_ROOT": str(root),
+            "AIRFLOW_CONN_DASK_DEFAULT": json.dumps(connection),
+        }
+        logs = ""
+        for command in (
+            [BIN / "airflow", "db", "migrate"],
+            [sys.executable, "-c", RUN_THE_DAG, "r.json"],
+        ):
+            done = subprocess.run(
+                command, env=env, cwd=dags, capture_output=True, text=True, timeout=100
+            )
+            logs += done.stdout + done.stderr
+            assert done.returncode == 0, logs[-5_000:]
+        assert "Receive client connection" in cluster.log.read_text()
+
+    runs, events, providers = json.loads((dags / "r.json").read_text())
+    assert [run[:2] for run in runs] == [
+        ["failed", 1],
+        ["success", 1],
+        ["success", 1],
+        ["failed", 1],
+    ]
+    assert "owner.key.json is missing" in logs
+    assert json.loads((root / "owner.key.json").read_text())["secret"] not in logs
+    assert (events, "ppdm-dask" in providers) == ([4_000, 2_000], True)
+    assert runs[1][2]["key_fingerprint"] == runs[2][2]["key_fingerprint"]
+    assert len(json.dumps(runs[2][2])) < 1_000
+    assert sorted(os.listdir(root / "releases")) == ["2026-06-01", "2026-06-02"]
+    assert len(read(runs[2][2]["destination"])) == 2_000
+    assert smallest_crowd(root / "releases/2026-06-02", apart_from=["customer_id"]) >= 20
+    assert json.loads((root / "reports/2026-06-03.json").read_text())["published"] is False
+
+
+@pytest.fixture
+def operator(tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path / "airflow"))
+    from ppdm_dask.airflow import ReleaseOperator
+
+    return ReleaseOperator
+
+
+def test_killing_the_task_cancels_the_run(operator, lake, out, monkeypatch):
+    task = operator(task_id="release", source=str(lake), destination=str(out))
+
+    def kill_from_elsewhere(_):
+        killer = threading.Thread(target=task.on_kill)
+        killer.start()
+        killer.join()
+
+    monkeypatch.setattr(Progress, "advance", kill_from_elsewhere)
+    with pytest.raises(RunError, match="cancelled"):
+        task.execute({})
+    assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("destination", "uri"),
+    [
+        ("s3://b/out/day={{ ds }}", "s3://b/out"),
+        ("/data/out", "file:///data/out"),
+        ("{{ params.to }}", "ppdm/release"),
+    ],
+)
+def test_the_outlet_is_the_fixed_part_of_the_destination(operator, destination, uri):
+    [asset] = operator(task_id="release", source="in", destination=destination).outlets
+    assert asset.uri == uri

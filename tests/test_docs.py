@@ -1,0 +1,73 @@
+"""Each page's `bash`, `python` and `toml` examples run as written, beside the demo's lake.
+
+`sh` examples need an installation, a server or certificates, and other tests cover what they do.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ppdm_dask import Job, release
+from ppdm_dask.measures import accuracy
+from tests.support.processes import BIN, ppdm
+from tests.support.tables import read
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```(bash|python|toml)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    result = ppdm("demo", cwd=folder)
+    assert result.returncode == 0, result.stderr
+    return folder / "ppdm-demo", result.stdout
+
+
+def test_the_demo_makes_the_round_trip(demo):
+    folder, output = demo
+    commands = re.findall(r"^\$ ppdm (\w+)", output, re.M)
+    assert commands == ["inspect", "compare", "release", "cluster", "link"]
+    assert json.loads((folder / "report.json").read_text())["published"]
+    joined = read(folder / "lake").merge(read(folder / "linked"))
+    assert accuracy(joined["segment"], joined["cluster"]) > 0.95
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_examples_run(demo, tmp_path, page):
+    (tmp_path / "ppdm-demo").symlink_to(demo[0])
+    env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    for language, code in examples(page):
+        (tmp_path / "example").write_text(code)
+        command = {
+            "bash": ["bash", "-e"],
+            "python": [sys.executable],
+            "toml": ["ppdm", "release", "ppdm-demo/lake", "by-job", "--job"],
+        }[language]
+        result = subprocess.run([*command, "example"], cwd=tmp_path, env=env, capture_output=True)
+        assert result.returncode == 0, result.stderr.decode()
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "jobs").glob("*.toml")), ids=lambda file: file.name)
+def test_job_files_run(demo, tmp_path, out, file):
+    job = Job.from_file(file).updated(key=tmp_path / "key.json", sample=2_000)
+    assert release(demo[0] / "lake", out, job).published
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if heading:
+            titles = re.findall(r"^#+ (.*)", file.read_text(), re.M)
+            assert heading in [title.lower().replace(" ", "-") for title in titles]

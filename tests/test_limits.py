@@ -1,0 +1,81 @@
+"""Awkward sizes, scaled down. `jobs/benchmark.py shapes` runs them at full size."""
+
+import tracemalloc
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from ppdm_dask import InputError, Job, inspect, release
+from ppdm_dask.columns import sketches
+from ppdm_dask.columns.profile import Profiler
+from ppdm_dask.engine import Runner
+from ppdm_dask.lake import Lake, Location
+from ppdm_dask.lake.listing import Listing
+from tests.support.lakes import write
+from tests.support.tables import anyway, blobs, named, read, save, smallest_crowd
+
+
+def opened(folder):
+    return Lake.open(Listing.of(Location.parse(folder)), Runner())
+
+
+def test_tiny_files_are_packed(people, tmp_path, out):
+    source = save(tmp_path / "source", people, 2_000)
+    assert release(source, out).rows == 6_000
+    with opened(source) as lake:
+        assert len(lake.partitions()) == 8
+
+
+def test_a_big_row_group_is_streamed(tmp_path, monkeypatch):
+    monkeypatch.setattr("ppdm_dask.lake.lake.BLOCK_ROWS", 20_000)
+    write(tmp_path, [pa.table(named(blobs(2_000_000, 4)))], row_group_size=2_000_000)
+    before = pa.total_allocated_bytes()
+    with opened(tmp_path) as lake:
+        held = lake.reduce("Reading", lake.schema.names, lambda _: [pa.total_allocated_bytes()])
+    assert len(held) == 100
+    assert max(held) - before < 64e6 / 4
+
+
+def test_500_columns(tmp_path, out):
+    release(save(tmp_path / "source", named(blobs(600, 500))), out)
+    assert read(out).shape == (600, 500)
+    assert smallest_crowd(out) >= 20
+
+
+def test_counts_of_text_stay_bounded_and_keep_the_common_values(tmp_path, out, monkeypatch):
+    monkeypatch.setattr("ppdm_dask.lake.lake.BLOCK_ROWS", 50_000)
+    values = np.where(np.arange(400_000) % 4, np.arange(400_000).astype(str), "common")
+    source = save(tmp_path / "source", {"text": values})
+    with opened(source) as lake:
+        profile = lake.reduce("Profiling", ["text"], Profiler(["text"]))
+    assert len(profile.commonest["text"].counts) == sketches.COMMONEST_VALUES
+    assert profile.distinct["text"].count == pytest.approx(300_001, rel=0.03)
+    release(source, out, anyway("noise", sample=500))
+    assert list(read(out)) == ["text=common", "text=(other)"]
+
+
+@pytest.mark.parametrize("method", ["svd+shear", "microaggregate+rotate"])
+def test_memory_does_not_grow_with_rows(tmp_path, monkeypatch, method):
+    monkeypatch.setattr("ppdm_dask.lake.lake.BLOCK_ROWS", 20_000)
+    monkeypatch.setattr("ppdm_dask.engine.buckets.BUCKET_BYTES", 400_000)
+    peaks = []
+    for run, rows in enumerate([200, 200_000, 2_000_000]):  # The first one only imports.
+        source = save(tmp_path / f"in{run}", named(blobs(rows, 4)), 10)
+        tracemalloc.start()
+        release(source, tmp_path / f"out{run}", anyway(method, sample=2_000))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.2 * peaks[1]
+
+
+def test_past_the_limits(tmp_path, out):
+    with pytest.raises(InputError, match="limit is 5,000"):
+        inspect(save(tmp_path / "a", named(np.zeros((1, 5_001)))))
+    with pytest.raises(InputError, match="limit is 2,000"):
+        release(save(tmp_path / "b", named(np.zeros((1, 2_001)))), out)
+    categories = {f"c{j}": (np.arange(620) % 31).astype(str) for j in range(70)}
+    with pytest.raises(InputError, match=r"2,170 numbers.*--categories ordinal"):
+        release(save(tmp_path / "c", categories), out)
+    with pytest.raises(InputError, match="sample"):
+        Job(sample=10**7)
