@@ -79,7 +79,8 @@ class Transformer(TransformerMixin, BaseEstimator):
         return tags
 
     def _new_step(self) -> Step:
-        name, kind = next((n, kind) for n, kind in methods.STEPS.items() if isinstance(self, kind))
+        name = methods.name_of(self)
+        kind = methods.STEPS[name]
         parameters = {field.name: getattr(self, field.name) for field in fields(kind)}  # type: ignore[arg-type]
         step = kind(**checked(name, kind, parameters))
         step.check()

@@ -42,7 +42,7 @@ def test_the_demo_makes_the_round_trip(demo):
     assert accuracy(joined["segment"], joined["cluster"]) > 0.95
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(demo, tmp_path, page):
     (tmp_path / "ppdm-demo").symlink_to(demo[0])
     env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}

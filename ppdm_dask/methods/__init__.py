@@ -22,3 +22,7 @@ STEPS: dict[str, type[Step]] = {
     "noise": Noise,
     "microaggregate": Microaggregate,
 }
+
+
+def name_of(step: object) -> str:
+    return next(name for name, kind in STEPS.items() if isinstance(step, kind))

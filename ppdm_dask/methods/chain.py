@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppdm_dask.errors import InputError
-from ppdm_dask.methods import STEPS
+from ppdm_dask.methods import STEPS, name_of
 from ppdm_dask.methods.microaggregate import Microaggregate
 from ppdm_dask.methods.step import Step
 from ppdm_dask.settings import build
@@ -18,7 +18,6 @@ from ppdm_dask.summary import Array
 Method = str | Sequence[str | Mapping[str, Any]]
 
 _JOIN = re.compile(r"(?<![0-9.][eE])\+|\+(?![0-9])")  # Every + but that of 1e+3.
-_NAMES = {kind: name for name, kind in STEPS.items()}
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +39,7 @@ class Chain:
 
     def tables(self) -> list[dict[str, Any]]:
         """Every parameter of every step, in the form that `parse` reads."""
-        return [{"step": _NAMES[type(step)], **_parameters(step)} for step in self.steps]
+        return [{"step": name_of(step), **_parameters(step)} for step in self.steps]
 
     def __str__(self) -> str:
         return "+".join(map(_describe, self.steps))
@@ -84,4 +83,4 @@ def _describe(step: Step) -> str:
         for name, value in _parameters(step).items()
         if value != defaults[name]
     )
-    return _NAMES[type(step)] + (f":{changed}" if changed else "")
+    return name_of(step) + (f":{changed}" if changed else "")
