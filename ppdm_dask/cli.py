@@ -262,6 +262,7 @@ def _run(run: Callable[..., "Result"], *arguments: Any, **options: Any) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that staging is cleared.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = app(prog_name="ppdm", standalone_mode=False)
     except typer.TyperException as error:

@@ -37,7 +37,7 @@ def explained(error: Exception) -> PpdmError:
     """The error without the text of library exceptions, which may quote a value."""
     if isinstance(error, PpdmError):
         return type(error)(str(error))
-    if isinstance(error, OSError):
+    if isinstance(error, OSError) or type(error).__module__ == "botocore.exceptions":
         return RunError(f"Reading or writing failed: {error}")
     if isinstance(error, MemoryError):
         return RunError("The run ran out of memory. Lower --sample, or use fewer threads.")
