@@ -174,7 +174,7 @@ def release(
     source: Source,
     dest: Annotated[str, Argument(metavar="DEST", help="The folder to publish.")],
     method: Annotated[
-        str | None, _option("STEPS", f"{STEPS} Default: microaggregate+rotate.")
+        list[str] | None, _option("STEPS", f"{STEPS} Default: microaggregate+rotate.")
     ] = None,
     private: Private = None,
     keep: Keep = None,
@@ -244,6 +244,10 @@ def _job(options: dict[str, Any]) -> "Job":
     settings = {name: value for name, value in _given(options).items() if name in Job.model_fields}
     for name in settings.keys() & {"private", "keep", "drop"}:
         settings[name] = ",".join(settings[name])
+    if "method" in settings:
+        settings["method"], *others = settings["method"]
+        if others:
+            raise InputError("--method is given twice. Join steps with +, as in svd+shear.")
     return (Job() if options["job"] is None else Job.from_file(options["job"])).updated(**settings)
 
 

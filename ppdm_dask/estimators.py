@@ -23,7 +23,7 @@ from ppdm_dask.secret import Secret
 from ppdm_dask.settings import checked
 from ppdm_dask.summary import Array, slabs, summarise
 
-RandomState = int | np.random.RandomState | None
+RandomState = int | np.random.RandomState | np.random.Generator | None
 
 
 class Transformer(TransformerMixin, BaseEstimator):
@@ -35,8 +35,8 @@ class Transformer(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         step, values = self._new_step(), self._validated(X, reset=True)
         seed = getattr(self, "random_state", None)
-        if isinstance(seed, np.random.RandomState):
-            seed = seed.randint(2**31)
+        if isinstance(seed, np.random.RandomState | np.random.Generator):
+            seed = int.from_bytes(seed.bytes(32))
         secret, summary = Secret.from_seed(seed), None
         if step.needs == "sample":
             _, [summary] = sampled(matrices(values), DEFAULT_SAMPLE, secret.rng("sample"))
@@ -52,6 +52,8 @@ class Transformer(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         check_is_fitted(self, "_step")
         values, names = self._validated(X, reset=False), list(self.get_feature_names_out())
+        if hasattr(X, "columns") and names == self._input_names():
+            names = list(X.columns)  # They may be other than text.
         of_block = partial(_transform_block, self._step, self._noise, len(names))
         if isinstance(X, pd.DataFrame):
             return pd.DataFrame(of_block(values), X.index, names, copy=False)
@@ -94,21 +96,18 @@ class Transformer(TransformerMixin, BaseEstimator):
         if not dask.is_dask_collection(X):  # Transforming checks each slab while it is in cache.
             return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=reset)
         is_frame = hasattr(X, "map_partitions")
-        array = by_rows(X.astype(np.float64).to_dask_array() if is_frame else X)
+        array = by_rows(X.to_dask_array() if is_frame else X)
         empty = X._meta if is_frame else np.empty((0, array.shape[1]))
         validate_data(self, empty, reset=reset, skip_check_array=True)
         return array
 
 
 def _transform_frame(
-    of_block: Callable[..., Array],
-    names: list[str],
-    frame: pd.DataFrame,
-    partition_info: Any = None,
+    of_block: Callable[..., Array], names: list[Any], frame: pd.DataFrame
 ) -> pd.DataFrame:
-    number = partition_info["number"] if partition_info else 0
-    values = of_block(frame.to_numpy(np.float64), (number,))
-    return pd.DataFrame(values, frame.index, names, copy=False)
+    # By its index, as Dask renumbers a partition when only some partitions are computed.
+    place = int(pd.util.hash_pandas_object(frame.index[:1]).sum())
+    return pd.DataFrame(of_block(finite(frame), (place,)), frame.index, names, copy=False)
 
 
 def _transform_block(

@@ -1,9 +1,9 @@
 """A run's settings, from Python, from options or from a TOML file."""
 
+import csv
 import os
 import re
 import tomllib
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -29,7 +29,11 @@ MAX_SAMPLE = 1_000_000
 
 def _names(value: Any) -> Any:
     if isinstance(value, str):
-        value = [name.strip() for name in value.split(",") if name.strip()]
+        value = [
+            name.strip()
+            for name in next(csv.reader([value], skipinitialspace=True))
+            if name.strip()
+        ]
     return value
 
 
@@ -63,7 +67,7 @@ Clusters = Annotated[int, Field(ge=1, le=MAX_CLUSTERS), Numeric]
 class Job(BaseModel, frozen=True, extra="forbid"):
     """Frozen and checked. Each field is the option of the same name in docs/commands.md."""
 
-    method: str | tuple[str | dict[str, Any], ...] = DEFAULT_METHOD
+    method: str | dict[str, Any] | tuple[str | dict[str, Any], ...] = DEFAULT_METHOD
     private: Annotated[Names, Field(min_length=1)] | None = None
     keep: Names = ()
     drop: Names = ()
@@ -119,7 +123,7 @@ class Job(BaseModel, frozen=True, extra="forbid"):
             raise InputError(f"In the job file {location}: {error}") from None
 
         def beside(file: str) -> str:
-            is_absolute = "://" in file or Path(file).expanduser().is_absolute()
+            is_absolute = "://" in file or os.path.isabs(os.path.expanduser(file))
             return file if is_absolute or not file else str(location.parent / file)
 
         return job.updated(key=job.key and beside(job.key), report=list(map(beside, job.report)))

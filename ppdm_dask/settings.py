@@ -75,6 +75,8 @@ def _split(text: str) -> tuple[str, dict[str, Any]]:
 
 def _unpack(what: str, table: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     parameters = {name.lower(): value for name, value in table.items()}
+    if len(parameters) < len(table):
+        raise InputError(f"One {what} parameter is given twice, in two spellings.")
     if what not in parameters:
-        raise InputError(f'A {what} table needs its name, as in {what} = "...".')
+        raise InputError(f'Each {what} table needs its name, as in {what} = "...".')
     return str(parameters.pop(what)).strip().lower(), parameters

@@ -61,6 +61,7 @@ def test_identical_partitions_get_their_own_noise_and_a_retry_gets_the_same():
         first = np.asarray(lazy.compute())
         assert not np.allclose(first[:600], first[600:])
         np.testing.assert_array_equal(lazy.compute(), first)
+        np.testing.assert_array_equal(lazy.partitions[1].compute(), first[600:])
 
 
 def test_a_pipeline_over_dask_with_an_empty_partition():

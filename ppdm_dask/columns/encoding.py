@@ -129,6 +129,11 @@ class Encoding(BaseModel, frozen=True, defer_build=True):
             else Number.fit(name, profile, fences.get(name))
             for name in names
         ]
+        if all(isinstance(column, Category) and not column.values for column in columns):
+            raise InputError(
+                f"Nothing would be released: the private columns are text in which no value has "
+                f"{FEWEST_ROWS_TO_NAME} rows. If they hold numbers, cast them to a numeric type."
+            )
         encoding = cls(columns=columns, categories=categories, standardize=standardize)
         check_width(len(encoding.names))
         return encoding

@@ -31,7 +31,7 @@ def row_hashes(table: pa.Table, names: Sequence[str]) -> Array:
 
 
 def as_bytes(values: pa.Array) -> pa.LargeBinaryArray:
-    """The same bytes for 7, whether a file stores it as int32, int64 or text."""
+    """The same bytes for 7, whether a file stores it as an integer, a float or text."""
     if isinstance(values, pa.ExtensionArray):
         values = values.storage
     if pa.types.is_dictionary(values.type):
@@ -39,8 +39,20 @@ def as_bytes(values: pa.Array) -> pa.LargeBinaryArray:
     if pa.types.is_nested(values.type):
         texts = [None if value is None else repr(value) for value in values.to_pylist()]
         values = pa.array(texts, pa.large_string())
+    elif pa.types.is_floating(values.type):
+        values = _floats_as_text(values.cast(pa.float64()))
     elif pa.types.is_temporal(values.type):
         values = values.view(pa.int64() if values.type.bit_width == 64 else pa.int32())
     if "binary" not in str(values.type):
         values = values.cast(pa.large_string())
     return values.cast(pa.large_binary())
+
+
+def _floats_as_text(values: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    # One null makes pandas store integers as floats. Zero is left alone, to keep its sign.
+    floats = np.nan_to_num(values.to_numpy(zero_copy_only=False), posinf=0, neginf=0)
+    whole = (floats == np.trunc(floats)) & (floats != 0) & (np.abs(floats) < 2**63)
+    integers = pa.array(np.where(whole, floats, 0).astype(np.int64))
+    return pc.if_else(whole, integers.cast(pa.large_string()), values.cast(pa.large_string()))

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from ppdm_dask.lake.footers import TEXT_TYPES, value_type
+from ppdm_dask.lake.types import TEXT_TYPES, value_type
 from ppdm_dask.summary import Array
 
 Kind = Literal["number", "time", "category", "other"]

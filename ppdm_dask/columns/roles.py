@@ -13,6 +13,7 @@ from ppdm_dask.columns.profile import Profile, Profiler
 from ppdm_dask.errors import InputError, unknown
 
 NEAR_UNIQUE = 0.9
+NEAR_UNIQUE_TEXT = "near-unique text"
 NO_PERSON = "none"
 
 _HOLDER = "account|client|customer|cust|employee|member|patient|person|student|user"
@@ -20,7 +21,7 @@ _ID_WORDS = re.compile(
     rf"\b(({_HOLDER})?id|uid|uuid|guid|ssn|iban|identifier"
     rf"|({_HOLDER}|card|passport|phone) (number|no|key))\b"
 )
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
 
 
 def named_like_an_id(name: str) -> bool:
@@ -73,7 +74,7 @@ class Roles:
                 left_out[name] = "label, used only for scoring"
             elif name in people:
                 left_out[name] = "tells people apart"
-            elif named_like_an_id(name) or _PANDAS_INDEX.fullmatch(name):
+            elif named_like_an_id(name) or _UNNAMED_INDEX.fullmatch(name):
                 left_out[name] = "named like an identifier"
             elif private is not None:
                 left_out[name] = "not among the private columns"
@@ -108,7 +109,7 @@ class Roles:
     def settle(self, profile: Profile) -> "Roles":
         """The roles once the values are known."""
         identifiers = {
-            name: "near-unique text"
+            name: NEAR_UNIQUE_TEXT
             for name in ([] if self.chosen else profile.commonest)
             if profile.distinct[name].count > 1 and profile.rows_per_value(name) < 1 / NEAR_UNIQUE
         }

@@ -1,8 +1,9 @@
-"""What the files' footers say, and the one schema that fits them all."""
+"""What the files' footers say."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any
 
 import pyarrow as pa
@@ -10,9 +11,10 @@ import pyarrow.parquet as pq
 
 from ppdm_dask.errors import InputError
 from ppdm_dask.lake.listing import File
+from ppdm_dask.lake.types import TEXT_TYPES, value_type
 
-MAX_COLUMNS = 5_000
-TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+# What pandas and DuckDB call a column in which they have seen no value.
+GUESSED_TYPES = (pa.float64(), pa.int32())
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Footer:
     row_groups: list[int]
     size: int  # Bytes, uncompressed.
     coded: list[str]  # Text columns that are stored as small dictionaries, and can be read so.
+    blank: frozenset[str]  # Columns with no value here, whose type says nothing.
 
 
 @contextmanager
@@ -71,66 +74,30 @@ def read_footers(files: Sequence[File]) -> list[Footer]:
         types = own | {name: pa.string() for name in file.partition_values if name not in own}
         if footers and types == footers[-1].types:
             types = footers[-1].types  # Shared, so that many files cost little memory.
-        coded = _coded_columns(groups, {n for n in own if value_type(own[n]) in TEXT_TYPES})
-        size = sum(group.total_byte_size for group in groups)
-        footers.append(Footer(file, types, [group.num_rows for group in groups], size, coded))
+        text = {name for name in own if value_type(own[name]) in TEXT_TYPES}
+        coded = [name for name, chunks in _chunks(groups, text) if all(map(_is_coded, chunks))]
+        guesses = {name for name in own if own[name] in GUESSED_TYPES}
+        blank = {name for name, chunks in _chunks(groups, guesses) if all(map(_is_blank, chunks))}
+        rows, size = [g.num_rows for g in groups], sum(g.total_byte_size for g in groups)
+        footers.append(
+            Footer(file, types, rows, size, coded, frozenset(blank if any(rows) else own))
+        )
     return footers
 
 
-def _coded_columns(groups: list[pq.RowGroupMetaData], text: set[str]) -> list[str]:
-    def is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
-        # Arrow can't read delta encodings as a dictionary, and a large one grows with the rows.
-        is_small = chunk.total_uncompressed_size < 4 * chunk.num_values + 2**16
-        return is_small and not any("DELTA" in encoding for encoding in chunk.encodings)
-
-    paths = (
-        [groups[0].column(i).path_in_schema for i in range(groups[0].num_columns)]
-        if groups and text
-        else []
-    )
-    return [
-        path
-        for index, path in enumerate(paths)
-        if path in text and all(is_coded(group.column(index)) for group in groups)
-    ]
+def _chunks(
+    groups: list[pq.RowGroupMetaData], names: set[str]
+) -> Iterator[tuple[str, Iterator[pq.ColumnChunkMetaData]]]:
+    for index in range(groups[0].num_columns if groups and names else 0):
+        if (name := groups[0].column(index).path_in_schema) in names:
+            yield name, map(methodcaller("column", index), groups)
 
 
-def unify(footers: Sequence[Footer]) -> pa.Schema:
-    """Every column of every file, each in the narrowest type that holds all its versions."""
-    versions: dict[str, dict[pa.DataType, File]] = {}
-    layouts = {id(footer.types): footer for footer in reversed(footers)}
-    for footer in sorted(layouts.values(), key=lambda footer: footer.file.location.path):
-        for name, kind in footer.types.items():
-            versions.setdefault(name, {}).setdefault(kind, footer.file)
-    if len(versions) > MAX_COLUMNS:
-        raise InputError(f"The source has {len(versions):,} columns; the limit is {MAX_COLUMNS:,}.")
-    spellings: dict[str, str] = {}
-    for name in versions:
-        other = spellings.setdefault(name.strip().casefold(), name)
-        if not any(name in footer.types and other in footer.types for footer in layouts.values()):
-            here, there = (next(iter(versions[each].values())).location for each in (name, other))
-            raise InputError(f"{there} has {other!r} where {here} has {name!r}. Use one spelling.")
-    return pa.schema((name, _widest(name, kinds)) for name, kinds in versions.items())
+def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
+    # Arrow can't read delta encodings as a dictionary, and a large one grows with the rows.
+    is_small = chunk.total_uncompressed_size < 4 * chunk.num_values + 2**16
+    return is_small and not any("DELTA" in encoding for encoding in chunk.encodings)
 
 
-def value_type(kind: pa.DataType) -> pa.DataType:
-    """The type of a column's values, however they are stored."""
-    if pa.types.is_dictionary(kind):
-        return value_type(kind.value_type)
-    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
-
-
-def _widest(name: str, versions: dict[pa.DataType, File]) -> pa.DataType:
-    kinds = [kind for kind in versions if not pa.types.is_null(kind)] or [pa.null()]
-    widest = value_type(kinds[0])
-    for kind in kinds[1:]:
-        pair = [pa.schema([(name, each)]) for each in (widest, value_type(kind))]
-        try:
-            widest = pa.unify_schemas(pair, promote_options="permissive").types[0]
-        except (pa.ArrowTypeError, pa.ArrowInvalid):
-            raise InputError(
-                f"Column {name!r} is {kinds[0]} in {versions[kinds[0]].location} but {kind} in "
-                f"{versions[kind].location}. Rewrite one of them."
-            ) from None
-    coded = all(map(pa.types.is_dictionary, kinds))
-    return pa.dictionary(pa.int32(), widest) if coded else widest
+def _is_blank(chunk: pq.ColumnChunkMetaData) -> bool:
+    return bool(chunk.is_stats_set and chunk.statistics.null_count == chunk.num_values)

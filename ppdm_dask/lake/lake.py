@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from ppdm_dask.engine import Runner
 from ppdm_dask.errors import InputError, PpdmError, RunError
-from ppdm_dask.lake.footers import Footer, read_footers, unify
+from ppdm_dask.lake.footers import Footer, read_footers
 from ppdm_dask.lake.listing import File, Listing
 from ppdm_dask.lake.location import Location
 from ppdm_dask.lake.partition import Block, Partition, plan
+from ppdm_dask.lake.schema import Unified
 from ppdm_dask.summary import Array, merge
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ FOOTERS_PER_TASK = 200
 class Lake:
     listing: Listing
     footers: list[Footer]
-    schema: pa.Schema
+    unified: Unified
     rows: int
     runner: Runner
 
@@ -51,10 +52,20 @@ class Lake:
             rows = sum(sum(footer.row_groups) for footer in footers)
             if not rows:
                 raise InputError(f"{listing.source} has no rows. Check the path.")
-            yield cls(listing, footers, unify(footers), rows, runner)
+            yield cls(listing, footers, Unified.of(footers), rows, runner)
         except (InputError, RunError):
             _check_unchanged(listing)
             raise
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.unified.schema
+
+    def untyped(self, names: Iterable[str]) -> "Lake":
+        """The lake without a guess at the type of those of these columns that have no values."""
+        blank = self.unified.blank.intersection(names)
+        schema = pa.schema(f.with_type(pa.null()) if f.name in blank else f for f in self.schema)
+        return replace(self, unified=replace(self.unified, schema=schema))
 
     def check_unchanged(self) -> None:
         _check_unchanged(self.listing)
@@ -71,7 +82,10 @@ class Lake:
         return plan(self.footers, block_rows, max(most_rows // block_rows, 1))
 
     def select(self, names: Iterable[str]) -> pa.Schema:
-        return pa.schema(self.schema.field(name) for name in dict.fromkeys(names))
+        schema = pa.schema(self.schema.field(name) for name in dict.fromkeys(names))
+        for name in filter(self.unified.conflicts.get, schema.names):
+            raise InputError(self.unified.conflicts[name])
+        return schema
 
     def reader(self, names: Iterable[str], visit: Callable[[Block], T]) -> Callable[[Partition], T]:
         """A task that visits a partition's blocks, and merges what the visits return."""

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from ppdm_dask.errors import InputError, listed
 from ppdm_dask.lake.location import Location
 from ppdm_dask.lake.partition import plain
+from ppdm_dask.lake.types import value_type
 
 MANIFEST = "_ppdm.json"
 SUCCESS = "_SUCCESS"
@@ -59,11 +60,9 @@ def write_part(folder: Location, tag: str, table: pa.Table, dense: Collection[st
     """`dense` columns are unique floats or hashes, which dictionaries and codecs only slow down."""
     name = f"part-{tag}.parquet"
     compressible = [column for column in table.column_names if column not in dense]
-    required = [
-        field.with_nullable(not pa.types.is_floating(field.type)) if field.name in dense else field
-        for field in table.schema
-    ]
-    table = pa.table(table.columns, schema=pa.schema(required))  # Spares Parquet its null marks.
+    table = pa.table(
+        table.columns, schema=pa.schema(_fresh(field, dense) for field in table.schema)
+    )
     with (folder / name).open("wb") as file:
         pq.write_table(
             table,
@@ -73,6 +72,12 @@ def write_part(folder: Location, tag: str, table: pa.Table, dense: Collection[st
             write_statistics=False,
         )
         return {name: file.tell()}
+
+
+def _fresh(field: pa.Field, dense: Collection[str]) -> pa.Field:
+    """Without the source's metadata and, for our own numbers, without Parquet's null marks."""
+    kind = value_type(field.type) if pa.types.is_nested(field.type) else field.type
+    return pa.field(field.name, kind, not (field.name in dense and pa.types.is_floating(kind)))
 
 
 def check_replaceable(dest: Location, names: set[str], kind: str, overwrite: bool) -> None:

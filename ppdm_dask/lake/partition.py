@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from ppdm_dask.errors import InputError, RunError
-from ppdm_dask.lake.footers import TEXT_TYPES, Footer, open_parquet, value_type
+from ppdm_dask.lake.footers import Footer, open_parquet
 from ppdm_dask.lake.listing import File
 from ppdm_dask.lake.location import Location
+from ppdm_dask.lake.types import TEXT_TYPES, value_type
 from ppdm_dask.summary import Array
 
 FILES_PER_PARTITION = 256
@@ -134,7 +135,7 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema, file: File) -> pa.Table:
         column = present.get(name)
         if column is None and file.partition_values.get(name) is not None:
             column = pa.repeat(file.partition_values[name], len(batch))
-        elif column is None or pa.types.is_null(column.type):
+        elif column is None or column.null_count == len(column):
             column = pa.nulls(len(batch), kind)
         try:
             if kind == CODED_TEXT and column.type in TEXT_TYPES:

@@ -51,13 +51,19 @@ def reduce_rows(array: Any, kind: type[Summary]) -> Any:
 
 def by_rows(array: "da.Array") -> "da.Array":
     """The array with whole rows in each chunk."""
+    import dask.array as da
+
+    array = da.asarray(array)
     if array.ndim != 2:
         raise InputError(f"Expected a table with 2 dimensions, not {array.ndim}.")
     return array if array.numblocks[1] == 1 else array.rechunk({1: -1})
 
 
 def finite(block: Any) -> Array:
-    values = np.asarray(block, np.float64)
+    try:
+        values = np.asarray(block, np.float64)
+    except (TypeError, ValueError):
+        raise InputError("The table holds text or missing values. Encode or fill them.") from None
     if not np.isfinite(values).all():
         raise InputError("The table holds NaN or infinity. Fill or remove those values first.")
     return values

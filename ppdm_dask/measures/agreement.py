@@ -48,7 +48,8 @@ def matching(before: Array, after: Array) -> tuple[Array, Array]:
 
 
 def _crosstab(before: Any, after: Any) -> Array:
-    first, second = (np.unique(np.asarray(x), return_inverse=True)[1] for x in (before, after))
+    arrays = (x.astype(str) if x.dtype == object else x for x in map(np.asarray, (before, after)))
+    first, second = (np.unique(labels, return_inverse=True)[1] for labels in arrays)
     if first.shape != second.shape or first.ndim != 1 or not len(first):
         raise InputError("Expected two lists of labels of the same length.")
     shape = (first.max() + 1, second.max() + 1)

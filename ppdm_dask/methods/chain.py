@@ -15,7 +15,7 @@ from ppdm_dask.methods.step import Step
 from ppdm_dask.settings import build
 from ppdm_dask.summary import Array
 
-Method = str | Sequence[str | Mapping[str, Any]]
+Method = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 
 _JOIN = re.compile(r"(?<![0-9.][eE])\+|\+(?![0-9])")  # Every + but that of 1e+3.
 
@@ -28,7 +28,7 @@ class Chain:
     def parse(cls, method: Method) -> "Chain":
         """From text such as `svd:rank=3+shear`, or from a list of such texts and of tables."""
         specs: list[str | Mapping[str, Any]] = []
-        for item in [method] if isinstance(method, str) else method:
+        for item in [method] if isinstance(method, str | Mapping) else method:
             specs += _JOIN.split(item) if isinstance(item, str) else [item]
         if not specs or any(isinstance(spec, str) and not spec.strip() for spec in specs):
             raise InputError("The method has an empty step. Join steps with +, as in svd+shear.")

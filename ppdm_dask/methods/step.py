@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from ppdm_dask.errors import InputError, unknown
 from ppdm_dask.summary import Array, Summary
@@ -16,7 +16,12 @@ def _split_names(value: Any) -> Any:
     return [name.strip() for name in value.split("/")] if isinstance(value, str) else value
 
 
-Columns = Annotated[list[str | int], Field(min_length=1), BeforeValidator(_split_names)]
+Columns = Annotated[
+    list[str | int],
+    Field(min_length=1),
+    BeforeValidator(_split_names),
+    AfterValidator(lambda names: sorted(set(names), key=str)),
+]
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class Column:
     note: str
     missing: int | None = None  # None if the column wasn't read.
     clipped: int = 0
+    pooled: int = 0  # Rows whose category is too rare to name.
     drift: float | None = None  # In fitted standard deviations; None unless a key was reused.
 
 
@@ -39,6 +40,7 @@ class Risk:
     reason: str
     basis: str
     smallest_cell: int | None  # The fewest rows that look alike, if the method makes groups.
+    person: str | None  # The column that was taken to tell people apart.
     rows_per_person: float
     attacks: Audit
 
@@ -107,6 +109,7 @@ class Inspection(Result):
 class Labelling(Result):
     rows: int
     sampled: int
+    clusters: int  # As asked for. There are fewer if the release has fewer distinct rows.
     sizes: dict[int, int]
 
 

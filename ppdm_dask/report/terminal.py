@@ -33,6 +33,8 @@ def show(result: Result) -> None:
             _inspection(result)
         case Labelling():
             _say(f"Labelled {result.rows:,} rows, from a sample of {result.sampled:,}.")
+            if len(result.sizes) < result.clusters:
+                _say(f"The release has too few distinct rows for {result.clusters} clusters.")
             _table(["cluster", "rows"], ([k, f"{n:,}"] for k, n in result.sizes.items()), text=1)
         case Linkage():
             _linkage(result)
@@ -56,12 +58,14 @@ def _release(report: Report) -> None:
         "Rows": f"{report.rows:,}" + (f" in {report.destination}" if report.published else ""),
         "Method": report.method,
         "Risk": f"{percent(risk.reidentification)} ({risk.basis}): {risk.reason}",
+        "People": risk.person and f"told apart by {risk.person}",
         "Clusters": f"{clusters} ({quality.basis})",
         "Distortion": measures or f"n/a: {distortion.undefined['S']}",
         "Left out": _some(f"{c.name} ({c.note})" for c in columns if c.role == "left out"),
         "Filled": _some(
             f"{c.name} {c.missing:,}" for c in columns if c.missing and c.role == "private"
         ),
+        "Pooled": _some(f"{c.name} ({c.note})" for c in columns if c.pooled > report.rows / 10),
         "Clipped": _some(f"{c.name} {c.clipped:,}" for c in columns if c.clipped),
         "Drift": _some(
             f"at most {c.drift:.2f} standard deviations, in {c.name}" for c in drifted[:1]

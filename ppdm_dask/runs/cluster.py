@@ -14,6 +14,7 @@ from ppdm_dask.lake import Block, Lake, Location, PathLike
 from ppdm_dask.lake.listing import Listing
 from ppdm_dask.lake.output import SUCCESS, Manifest, Parts, Role, restore_types, write_part
 from ppdm_dask.lake.publish import staging_for
+from ppdm_dask.linalg.tall import finite
 from ppdm_dask.measures.algorithms import Algorithm, Labeller
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE
 from ppdm_dask.report.model import Labelling
@@ -39,7 +40,8 @@ def cluster(
     client: "Client | None" = None,
 ) -> Labelling:
     """Write each row's `cluster`, with its pseudonym and kept columns, to the folder `labels`."""
-    Job(clusters=clusters, algorithm=algorithm, sample=sample)  # Checks them.
+    job = Job(clusters=clusters or 0, algorithm=algorithm, sample=sample)
+    clusters, sample = int(job.clusters or 0), job.sample
     listing = Listing.of(Location.parse(release))
     manifest = _whole_release(listing)
     features, carried = manifest.named("private"), manifest.named("pseudonym", "keep")
@@ -55,6 +57,8 @@ def cluster(
         Lake.open(listing, runner) as lake,
         staging.open(runner) as folder,
     ):
+        if set(lake.schema.names) != set(manifest.columns):
+            raise InputError(f"{listing.source} has other columns than it was released with.")
         positions = lake.sample_positions(sample, secret.rng("sample"))
         points = np.vstack(lake.reduce("Sampling", features, partial(_sample, positions)))
         labeller = Algorithm.parse(algorithm).fit(points, clusters, secret.rng("fit"))
@@ -64,7 +68,9 @@ def cluster(
         columns: dict[str, Role] = {name: manifest.columns[name] for name in carried}
         staging.seal(columns | {LABEL: "cluster"}, parts)
         staging.publish()
-    return Labelling(lake.rows, len(points), {k: int(n) for k, n in enumerate(sizes) if n})
+    return Labelling(
+        lake.rows, len(points), clusters, {k: int(n) for k, n in enumerate(sizes) if n}
+    )
 
 
 def _whole_release(listing: Listing) -> Manifest:
@@ -81,7 +87,7 @@ def _whole_release(listing: Listing) -> Manifest:
 
 
 def _matrix(columns: list[Array], rows: Any) -> Array:
-    return np.stack([column[rows] for column in columns], dtype=np.float64).T
+    return finite(np.stack([column[rows] for column in columns], dtype=np.float64).T)
 
 
 def _sample(positions: Array, block: Block) -> list[Array]:

@@ -43,7 +43,7 @@ def compare(
     job, listing = job or Job(), Listing.of(Location.parse(source))
     wanted = [methods] if isinstance(methods, str) else methods or [*USUAL_METHODS, job.method]
     chains = list({str(chain): chain for chain in map(Chain.parse, wanted)}.values())
-    files = OwnerFiles.of(job, listing, None)
+    files = OwnerFiles.of(job, None, listing)
 
     with connect(job.scheduler, client) as runner, Lake.open(listing, runner) as lake:
         roles = assign_roles(lake.schema, job)

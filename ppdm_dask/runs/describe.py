@@ -4,8 +4,11 @@ import sys
 from importlib.metadata import version
 from typing import Any
 
+import pyarrow as pa
+
 from ppdm_dask import __version__
 from ppdm_dask.columns.encoding import Category, Encoding
+from ppdm_dask.columns.roles import NEAR_UNIQUE_TEXT
 from ppdm_dask.job import Job
 from ppdm_dask.report.model import Column
 from ppdm_dask.runs.drift import drift
@@ -20,10 +23,14 @@ def describe_columns(survey: Survey, encoding: Encoding, refitted: bool = True) 
     for field in survey.lake.schema:
         name, role = field.name, roles.role_of(field.name)
         note = roles.left_out.get(name) or {"keep": "as it is", "pseudonym": "keyed hash"}.get(role)
+        pooled = 0
         if isinstance(category := encoded.get(name), Category):
             seen = profile.commonest[name].counts if name in profile.commonest else {}
-            pooled = profile.rows - sum(seen.get(value, 0) for value in category.values)
+            named = sum(seen.get(value, 0) for value in category.values)
+            pooled = profile.rows - profile.missing[name] - named
             note = f"{encoding.categories}: {len(category.values)} named, {pooled:,} rows pooled"
+        if (pooled or note == NEAR_UNIQUE_TEXT) and _reads_as_numbers(survey.sample, name):
+            note = f"{note}; numbers stored as text, so cast it if they are amounts"
         columns.append(
             Column(
                 name,
@@ -32,10 +39,18 @@ def describe_columns(survey: Survey, encoding: Encoding, refitted: bool = True) 
                 note or ("z-scored" if encoding.standardize else "in its own units"),
                 missing=profile.missing.get(name),
                 clipped=profile.clipped.get(name, 0),
+                pooled=pooled,
                 drift=moved.get(name),
             )
         )
     return columns
+
+
+def _reads_as_numbers(sample: pa.Table, name: str) -> bool:
+    try:
+        return name in sample.column_names and len(sample[name].cast(pa.float64())) > 0
+    except pa.ArrowInvalid:
+        return False
 
 
 def describe_settings(job: Job) -> dict[str, Any]:

@@ -22,12 +22,13 @@ def drift(survey: Survey, encoding: Encoding) -> dict[str, float]:
 
 
 def check_drift(survey: Survey, encoding: Encoding) -> None:
+    if all(survey.profile.missing[name] == survey.lake.rows for name in encoding.sources):
+        raise InputError("Every private value in this batch is missing. Check what wrote it.")
     moved = drift(survey, encoding)
     for column in encoding.columns:
         if isinstance(column, Number) and moved[column.name] > MAX_DRIFT:
             raise InputError(
                 f"Column {column.name!r} has drifted: its mean is {moved[column.name]:,.1f} "
                 f"standard deviations from the key's fit, and the limit is {MAX_DRIFT:g}. Check "
-                "the column, or start a new key; if it always grows, as a timestamp does, --drop "
-                "it from that key."
+                "the column, or start a new key: without the column, if it always grows."
             )

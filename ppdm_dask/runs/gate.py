@@ -38,10 +38,11 @@ def risk_of(survey: Survey, audit: Audit, cells: Counts | None, limit: float) ->
         rate, reason = audit.reidentification, audit.worst
         basis = basis if survey.holds_every_row else "sample"
     smallest = cells.smallest if cells else None
-    return Risk(rate, limit, reason, basis, smallest, survey.rows_per_person, audit)
+    person = next(iter(survey.roles.people), None)
+    return Risk(rate, limit, reason, basis, smallest, person, survey.rows_per_person, audit)
 
 
-def refusal(survey: Survey, chain: Chain, risk: Risk) -> str:
+def refusal(survey: Survey, chain: Chain, risk: Risk, refitted: bool) -> str:
     """Who could do what, what is to blame, and the options that would mend it."""
     needed = math.ceil(round(1 / risk.limit, 9)) if risk.limit else 0
     mends = []
@@ -64,6 +65,8 @@ def refusal(survey: Survey, chain: Chain, risk: Risk) -> str:
         mends.append(f"To hide people in groups, give --method {method}.")
     elif grouped and needed > grouped.step.size:
         mends.append(f"For larger groups, use microaggregate:size={needed} in --method.")
+    if mends and not refitted:
+        mends.append("Another method or other kept columns need a new key.")
     anyway = math.ceil(risk.reidentification * 100) / 100 if grouped else 1
     return (
         f"Not published: the risk of re-identification is {risk.reidentification:.1%}, above the "

@@ -16,10 +16,10 @@ from ppdm_dask.errors import InputError, unknown
 from ppdm_dask.job import Job
 from ppdm_dask.key import Key
 from ppdm_dask.lake import Block, Lake, Location, Partition, PathLike, plain
-from ppdm_dask.lake.footers import value_type
 from ppdm_dask.lake.listing import Listing
 from ppdm_dask.lake.output import Parts, restore_types, write_part
 from ppdm_dask.lake.publish import staging_for
+from ppdm_dask.lake.types import value_type
 from ppdm_dask.report.model import Linkage
 from ppdm_dask.runs.cluster import LABEL
 from ppdm_dask.runs.owner import OwnerFiles, save
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 HASH = ["high", "low"]
+_WHOLE_NUMBERS = (pa.types.is_integer, pa.types.is_boolean, pa.types.is_floating)
 
 Parcel = dict[str, list[pa.Table]]
 
@@ -54,7 +55,7 @@ def link(
     target = Location.parse(out)
     if report and not str(report).lower().endswith(".json"):
         raise InputError("The report of link should end in .json.")
-    files = OwnerFiles.of(Job(key=key, report=report or ()), people, target)
+    files = OwnerFiles.of(Job(key=key, report=report or ()), target, people, labelled)
     staging = staging_for(target, "linked labels", overwrite, people, labelled)
     fitted = Key.read(Location.parse(key))
     if (identifier := fitted.pseudonym) is None:
@@ -68,9 +69,11 @@ def link(
         Lake.open(labelled, runner) as label_lake,
         staging.open(runner) as folder,
     ):
-        fitted.check_columns(lake.schema)
+        if identifier not in lake.schema.names:
+            raise InputError(f"The source lacks the column {identifier!r}. Check the path.")
         label = _label_column(label_lake.schema, identifier, label_column)
-        columns = lake.select([*fitted.encoding.sources, *fitted.keep])
+        released = [*fitted.encoding.sources, *fitted.keep]
+        columns = lake.select(name for name in released if name in lake.schema.names)
         described = [field.name for field in columns if kind_of(field.type) != "other"]
         sides = [(lake, 64 + 8 * len(described)), (label_lake, 32)]  # With their bytes a row.
         buckets = buckets_for(sum(each.rows * size for each, size in sides))
@@ -85,6 +88,8 @@ def link(
             for partition in each.partitions(held_per_row=size)
         ]
         joined = runner.shuffle("Linking", partial(_send, readers), tasks, join.receive, buckets)
+        if not (joined.parts or joined.strangers):
+            raise InputError("No row of the labels has both a pseudonym and a label.")
         if not joined.parts:
             raise InputError(
                 "No pseudonym in the labels belongs to anyone in the source. "
@@ -110,7 +115,7 @@ def _label_column(schema: pa.Schema, identifier: str, given: str | None) -> str:
     if name not in others:
         raise InputError(f"{unknown('label column', name, others)} Name it with --label-column.")
     kind = value_type(schema.field(name).type)
-    if kind_of(kind) not in ("number", "category") or kind == pa.null():
+    if kind_of(kind) != "category" and not any(test(kind) for test in _WHOLE_NUMBERS):
         raise InputError(f"The label column {name!r} is {kind}. Use whole numbers or text.")
     return name
 
@@ -145,7 +150,9 @@ class Join:
     def send_labels(self, block: Block) -> dict[int, Parcel]:
         table = plain(block.table).drop_null()
         if pa.types.is_floating(table.column(1).type):
-            table = table.filter(~table.column(1).is_nan().to_numpy())
+            table = table.filter(~np.isnan(table.column(1).to_numpy()))
+            if not all(map(float.is_integer, np.unique(table.column(1).to_numpy()).tolist())):
+                raise InputError("The labels aren't whole numbers. Check --label-column.")
         hashes = self.pseudonyms.open(table.column(0)) if table else np.zeros((0, 2), np.uint64)
         return self._deal("labels", hashes, table.select([1]))
 

@@ -10,6 +10,9 @@ from ppdm_dask.lake.listing import Listing
 from ppdm_dask.lake.output import MANIFEST
 from ppdm_dask.report.model import Comparison, Report
 
+KEY_MARKS = [b'"secret":']
+RELEASE_REPORT_MARKS = [b'{\n  "method":', b"<title>Release report"]
+
 
 @dataclass(frozen=True)
 class OwnerFiles:
@@ -17,7 +20,7 @@ class OwnerFiles:
     reports: Sequence[Location]
 
     @classmethod
-    def of(cls, job: Job, source: Listing, dest: Location | None) -> "OwnerFiles":
+    def of(cls, job: Job, dest: Location | None, *sources: Listing) -> "OwnerFiles":
         key = None if job.key is None else Location.parse(job.key)
         reports = list(map(Location.parse, job.report))
         for what, file in ([("key", key)] if key else []) + [("report", file) for file in reports]:
@@ -25,14 +28,16 @@ class OwnerFiles:
                 raise InputError(
                     f"The {what} {file} overlaps {dest}, which is handed out. Keep it elsewhere."
                 )
-            if source.overlaps(file):
+            if any(source.overlaps(file) for source in sources):
                 raise InputError(f"The {what} {file} would be in the source. Keep it elsewhere.")
             if (file.parent / MANIFEST).exists():
                 raise InputError(f"The {what} {file} would be inside a release. Keep it elsewhere.")
             if file.store.isdir(file.path):
                 raise InputError(f"The {what} {file} is a folder. Give a file name.")
-            if what == "report" and ((key and key.contains(file)) or _is_a_key(file)):
+            if what == "report" and ((key and key.contains(file)) or _starts_with(file, KEY_MARKS)):
                 raise InputError(f"The report {file} would replace a key. Choose another name.")
+            if what == "report" and dest is None and _starts_with(file, RELEASE_REPORT_MARKS):
+                raise InputError(f"{file} is the record of a release. Give another --report.")
             if what == "report" or not file.exists():
                 file.check_writable(f"the {what}")
         return cls(key, reports)
@@ -57,5 +62,6 @@ def save(pages: dict[Location, str], state: str) -> None:
             raise RunError(f"{state}, but the report {file} wasn't written: {error}") from None
 
 
-def _is_a_key(file: Location) -> bool:
-    return file.exists() and b'"secret":' in file.store.cat_file(file.path, 0, 64)
+def _starts_with(file: Location, marks: Sequence[bytes]) -> bool:
+    start = file.store.cat_file(file.path, 0, 400) if file.exists() else b""
+    return any(mark in start for mark in marks)

@@ -45,14 +45,15 @@ def release(
     `client` is left open. Setting `stop`, from any thread, cancels the run.
     """
     job, listing, target = job or Job(), Listing.of(Location.parse(source)), Location.parse(dest)
-    files = OwnerFiles.of(job, listing, target)
+    files = OwnerFiles.of(job, target, listing)
     staging = staging_for(target, "release", job.overwrite, listing)
     key = Key.read(files.key) if files.key and files.key.exists() else None
     job = key.complete(job) if key else job
     if job.pseudonym and not files.key:
         raise InputError("--pseudonym needs --key FILE, or nobody could link the labels back.")
 
-    with connect(job.scheduler, client, stop) as runner, Lake.open(listing, runner) as lake:
+    with connect(job.scheduler, client, stop) as runner, Lake.open(listing, runner) as found:
+        lake = found.untyped(key.encoding.sources if key else [])
         roles = _roles(lake, job, key)
         with staging.open(runner) as folder:
             survey, recipe = _reuse(lake, roles, job, key) if key else _fit(lake, roles, job)
@@ -117,7 +118,7 @@ def _report(trial: Trial, outcome: Outcome | None, dest: Location, refitted: boo
     return Report(
         **vars(assessment),
         published=published,
-        refusal=None if published else refusal(survey, recipe.chain, assessment.risk),
+        refusal=None if published else refusal(survey, recipe.chain, assessment.risk, refitted),
         rows=survey.lake.rows,
         source=str(survey.lake.listing.source),
         destination=str(dest),

@@ -137,6 +137,42 @@ def test_bad_roles_change_nothing(lake, tmp_path, settings, message):
     assert not any(tmp_path.iterdir())
 
 
+def test_nested_kept_columns_carry_no_metadata_and_no_unused_entry(tmp_path, out):
+    inner = pa.DictionaryArray.from_arrays(pa.array([0] * 50, pa.int32()), ["a", "SECRET"])
+    field = pa.field("e", inner.type, metadata={"values": "SECRET"})
+    nested = {
+        "s": pa.StructArray.from_arrays([inner], fields=[field]),
+        "l": pa.array(
+            [["v"]] * 50, pa.list_(pa.field("item", pa.string_view(), metadata={"m": "SECRET"}))
+        ),
+    }
+    release(save(tmp_path / "source", {"x": np.arange(50), **nested}), out, Job(keep="s,l"))
+    [part] = out.glob("part-*")
+    assert b"SECRET" not in pq.read_schema(part).serialize().to_pybytes() + part.read_bytes()
+    assert pq.read_table(part, columns=["s", "l"]).to_pylist()[0] == {"s": {"e": "a"}, "l": ["v"]}
+
+
+def test_numbers_stored_as_text_are_pointed_out(tmp_path, out):
+    source = save(
+        tmp_path / "source", {"pay": (np.arange(200) % 70).astype(str), "x": np.arange(200)}
+    )
+    pay = release(source, out).columns[0]
+    assert (pay.pooled, "stored as text" in pay.note) == (200, True)
+    with pytest.raises(InputError, match=r"Nothing would be released.*cast"):
+        release(source, out, Job(drop="x", overwrite=True))
+
+
+def test_unnamed_indexes_are_left_out(tmp_path):
+    source = save(
+        tmp_path, dict.fromkeys(["__null_dask_index__", "__index_level_0__", "x"], (1, 2))
+    )
+    assert [column.role for column in inspect(source).columns] == [
+        "left out",
+        "left out",
+        "private",
+    ]
+
+
 def test_a_kept_column_cannot_take_an_output_name(tmp_path, out):
     source = save(tmp_path / "source", {"a": np.arange(50.0), "c1": np.zeros(50)})
     with pytest.raises(InputError, match="two columns named 'c1'"):

@@ -34,6 +34,12 @@ def test_pseudonyms_differ_by_batch_and_key_and_open_to_the_same_hash():
     np.testing.assert_array_equal(opened, as_text)
 
 
+def test_an_identifier_hashes_alike_in_any_type():
+    kinds = [pa.array([447700900000]), pa.array([447700900000.0]), pa.array(["447700900000"])]
+    assert len({hashes(values)[0] for values in kinds}) == 1
+    assert len(set(hashes(pa.array([0.0, -0.0, 0.5, np.inf, np.nan, 1e300])))) == 6
+
+
 def test_rows_hash_alike_only_where_every_column_agrees():
     table = pa.table({"a": ["x", "y", "x", None, "", "x"], "b": [[1], [2], [2], None, [], [1]]})
     hashed = row_hashes(table, ["a", "b"])

@@ -1,5 +1,7 @@
+import datetime as dt
 import os
 import shutil
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -111,6 +113,36 @@ def test_conflicts_between_files(tmp_path, second, message):
         inspect(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ([Decimal("123456789.10")], pa.array([0.5], pa.float32())),
+        ([Decimal("1.25")], [7]),
+        (["text"], pa.array([None], pa.float64())),
+        (["text"], pa.array([], pa.float64())),
+        ([dt.datetime(2020, 1, 1, 9)], [dt.date(2020, 1, 2)]),
+        (pa.array([1], pa.timestamp("ms", "UTC")), pa.array([2], pa.timestamp("us", "Etc/UTC"))),
+    ],
+)
+def test_types_that_drift_keep_their_values(tmp_path, out, first, second):
+    files = [
+        pa.table({"v": v, "x": np.arange(len(v)) + 9.0 * i}) for i, v in enumerate([first, second])
+    ]
+    write(tmp_path / "source", files)
+    release(tmp_path / "source", out, anyway("shear", keep="v"))
+    found = pq.read_table(out).sort_by("x")["v"].to_pylist()
+    for value, expected in zip(
+        found, [v for file in files for v in file["v"].to_pylist()], strict=True
+    ):
+        value = value.date() if type(expected) is dt.date else value
+        assert value == (float(expected) if isinstance(value, float) else expected)
+
+
+def test_a_conflict_in_an_unused_column_does_not_matter(tmp_path, out):
+    write(tmp_path / "source", [pa.table({"x": [1], "a": [1]}), pa.table({"x": [2], "a": ["1"]})])
+    assert release(tmp_path / "source", out, anyway("rotate", drop="a")).rows == 2
+
+
 def test_damage_inside_a_file_is_named(tmp_path):
     [file] = write(tmp_path, [pa.table(named(blobs()))], write_page_checksum=True)
     data = bytearray(file.read_bytes())
@@ -202,7 +234,13 @@ def test_files_from_other_tools_are_released_or_refused_for_a_true_reason(data, 
             with pytest.raises(InputError, match="No column is left"):
                 release(file, out, job)
             continue
-        release(file, out, job)
+        try:
+            release(file, out, job)
+        except InputError:
+            text = [c.name for c in columns if c.note.startswith("category")]
+            assert text == [c.name for c in columns if c.role == "private"]
+            assert all(table[name].value_counts().field(1).to_numpy().max() < 20 for name in text)
+            continue
         released = read(out)
         assert len(released) == len(table)
         for name in set(released) & set(table.column_names) - set(odd):

@@ -71,7 +71,7 @@ def test_unseen_categories_and_new_columns(day0, next_day, out):
 
 
 def test_a_column_with_no_values_today(next_day):
-    report = next_day(lambda frame: frame.assign(region=None, age=None))
+    report = next_day(lambda frame: frame.assign(region=np.nan, age=None))
     assert {c.name for c in report.columns if c.missing == 6_000} == {"region", "age"}
 
 
@@ -83,6 +83,7 @@ def test_a_wild_value_is_not_drift(next_day):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (lambda f: f.assign(**dict.fromkeys(f.columns[1:])), "Every private value"),
         (lambda f: f.drop(columns="age"), "lacks the column 'age'"),
         (lambda f: f.astype({"age": str}), "'age' is .*string, but was a number"),
         (lambda f: f.assign(created=f.created + np.timedelta64(30, "D")), "'created' has drifted"),

@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from ppdm_dask import InputError, Job, compare
+from ppdm_dask import InputError, Job, compare, release
 from ppdm_dask.engine import progress
 from ppdm_dask.methods import STEPS
 from tests.support.tables import blobs, named, save
@@ -23,6 +23,14 @@ def test_the_usual_methods_share_their_passes(lake, tmp_path, small_blocks, monk
     assert {"microaggregate", "microaggregate+rotate"} <= set(safe) <= {*safe} - {"svd", "lu"}
     assert len({entry["clustering"]["original_accuracy"] for entry in methods.values()}) == 1
     assert list(tmp_path.iterdir()) == [tmp_path / "r.json"]
+
+
+@pytest.mark.parametrize("name", ["r.json", "r.html"])
+def test_a_shared_job_does_not_replace_the_record_of_a_release(lake, tmp_path, out, name):
+    job = Job(report=tmp_path / name, sample=200)
+    release(lake, out, job)
+    with pytest.raises(InputError, match="record of a release"):
+        compare(lake, job=job)
 
 
 def test_a_seed_repeats_a_comparison(lake):
