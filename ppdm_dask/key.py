@@ -34,12 +34,12 @@ class _Stored(BaseModel, extra="forbid", defer_build=True):
 @dataclass(frozen=True, repr=False)
 class Key:
     secret: Secret
+    encoding: Encoding
+    chain: Chain
     keep: tuple[str, ...]
     pseudonym: str | None
     person: str | None  # As it was given, and None if it was left to be found.
     left_out: dict[str, str]
-    encoding: Encoding
-    chain: Chain
 
     @classmethod
     def read(cls, file: Location) -> "Key":
@@ -61,8 +61,15 @@ class Key:
         chain = Chain.parse(stored.method)
         for step, state in zip(chain.steps, stored.fitted, strict=True):
             step.restore(state)
-        roles = (tuple(stored.keep), stored.pseudonym, stored.person, stored.left_out)
-        return cls(Secret(bytes.fromhex(stored.secret)), *roles, stored.encoding, chain)
+        return cls(
+            Secret(bytes.fromhex(stored.secret)),
+            stored.encoding,
+            chain,
+            keep=tuple(stored.keep),
+            pseudonym=stored.pseudonym,
+            person=stored.person,
+            left_out=stored.left_out,
+        )
 
     def write(self, file: Location) -> None:
         content = {
@@ -92,6 +99,7 @@ class Key:
             "private": self.encoding.sources,
             "keep": self.keep,
             "pseudonym": self.pseudonym,
+            "person": self.person or job.person,
             "categories": self.encoding.categories,
             "standardize": self.encoding.standardize,
         }
@@ -103,7 +111,7 @@ class Key:
         for name in [*job.drop, *filter(None, [job.label])]:
             if name in transformed or (name in self.keep and name in job.drop):
                 raise _contradiction(f"releases the column {name!r}")
-        return job.updated(**ours, person=job.person or self.person)
+        return job.updated(**ours)
 
     def check_columns(self, schema: pa.Schema) -> None:
         for name in [*self.encoding.sources, *self.keep, *filter(None, [self.pseudonym])]:

@@ -1,15 +1,24 @@
 import os
 from pathlib import Path
+from random import Random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from ppdm_dask import secret
 from tests.support import lakes as made
 from tests.support.processes import Cluster
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Secrets are seeded for each test, so that a failure can be repeated."""
+    secret.secrets = SimpleNamespace(token_bytes=Random(item.nodeid).randbytes)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,4 +1,4 @@
-"""Each page's `bash`, `python` and `toml` examples run as written, beside the demo's lake.
+"""Each page's `bash`, `python` and `toml` examples run as written, beside a small demo lake.
 
 `sh` examples need an installation, a server or certificates, and other tests cover what they do.
 """
@@ -10,10 +10,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from ppdm_dask import Job, release
 from ppdm_dask.measures import accuracy
+from ppdm_dask.runs.demo import customers
 from tests.support.processes import BIN, ppdm
 from tests.support.tables import read
 
@@ -43,8 +45,8 @@ def test_the_demo_makes_the_round_trip(demo):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(demo, tmp_path, page):
-    (tmp_path / "ppdm-demo").symlink_to(demo[0])
+def test_examples_run(tmp_path, page):
+    pq.write_to_dataset(customers(2_000), tmp_path / "ppdm-demo/lake", partition_cols=["region"])
     env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     for language, code in examples(page):
         (tmp_path / "example").write_text(code)

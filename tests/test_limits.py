@@ -37,6 +37,13 @@ def test_a_big_row_group_is_streamed(tmp_path, monkeypatch):
     assert max(held) - before < 64e6 / 4
 
 
+def test_long_kept_text_makes_smaller_blocks(tmp_path, out, monkeypatch):
+    monkeypatch.setattr("ppdm_dask.lake.lake.BLOCK_BYTES", 2**20)
+    source = save(tmp_path / "source", {**named(blobs(4_000)), "note": ["x" * 2_000] * 4_000})
+    release(source, out, anyway(keep="note"))
+    assert max(len(read(part)) for part in out.glob("part-*")) * 2_000 <= 2**20
+
+
 def test_500_columns(tmp_path, out):
     release(save(tmp_path / "source", named(blobs(600, 500))), out)
     assert read(out).shape == (600, 500)

@@ -38,7 +38,8 @@ class People:
         isolated = rng.permutation(_most_isolated(values, kept, rng))[:TARGETS]
         order = rng.permutation(len(values))
         known = order[~np.isin(order, isolated)][: min(MOST_KNOWN, len(values) // 2)]
-        return cls(values, kept, spans, isolated, known, order[~np.isin(order, known)])
+        strangers = rng.permutation(order[~np.isin(order, known)])
+        return cls(values, kept, spans, isolated, known, strangers)
 
     @property
     def everyone(self) -> Array:

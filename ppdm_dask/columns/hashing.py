@@ -30,6 +30,15 @@ def row_hashes(table: pa.Table, names: Sequence[str]) -> Array:
     return combined
 
 
+def person_hashes(column: pa.ChunkedArray, start: int) -> Array:
+    """A row with no identifier is taken for a person of its own. `start` is its table's place."""
+    hashed = row_hashes(pa.table([column], ["person"]), ["person"])
+    if column.null_count:
+        unknown = np.flatnonzero(column.is_null().to_numpy())
+        hashed[unknown] = (unknown + start).astype(np.uint64) * _ODD
+    return hashed
+
+
 def as_bytes(values: pa.Array) -> pa.LargeBinaryArray:
     """The same bytes for 7, whether a file stores it as an integer, a float or text."""
     if isinstance(values, pa.ExtensionArray):

@@ -107,8 +107,18 @@ class Profiler:
         if moments:
             missing |= dict(zip(values, (len(table) - moments.count).tolist(), strict=True))
         sampled = [plain(table.take(block.local(self.positions)))]
-        counts_of_values = (missing, clipped, distinct, commonest, digests)
-        return Profile(len(table), list(values), moments, extra, *counts_of_values, sampled)
+        return Profile(
+            len(table),
+            list(values),
+            moments,
+            extra,
+            missing=missing,
+            clipped=clipped,
+            distinct=distinct,
+            commonest=commonest,
+            digests=digests,
+            sampled=sampled,
+        )
 
     def _summarise(self, values: dict[str, Array], block: Block) -> tuple[Moments, Summary | None]:
         total: Any = None

@@ -1,7 +1,7 @@
 """Pseudonyms that differ from batch to batch, and that the key alone can link back.
 
-An identifier's keyed hash is the same in every batch, and is never released. A pseudonym is the
-batch's name followed by that hash encrypted under the batch's own key, in hexadecimal.
+An identifier's keyed hash is the same in every batch, and is never released. A pseudonym is a salt,
+followed by that hash encrypted under a mask that derives from the salt, in hexadecimal.
 """
 
 import binascii
@@ -19,29 +19,26 @@ from ppdm_dask.errors import InputError
 from ppdm_dask.secret import Secret
 from ppdm_dask.summary import Array
 
-WORDS = 3  # Of 64 bits: one for the batch, and two for the hash.
+WORDS = 3  # Of 64 bits: one for the salt, and two for the hash.
 DIGITS = 16 * WORDS
 
 
 @dataclass(frozen=True, repr=False)
 class Pseudonyms:
     secret: Secret
-    batch: str
 
     @classmethod
-    def of(cls, secret: Secret, batch: str = "") -> "Pseudonyms":
-        """Only making pseudonyms needs a `batch`."""
-        return cls(secret.derive("pseudonyms"), batch)
+    def of(cls, secret: Secret) -> "Pseudonyms":
+        return cls(secret.derive("pseudonyms"))
 
     def hashes(self, identifiers: pa.ChunkedArray) -> Array:
         return cmac(as_bytes(whole(identifiers)), self.secret.derive("hash").value)
 
-    def make(self, identifiers: pa.ChunkedArray) -> pa.Array:
+    def make(self, identifiers: pa.ChunkedArray, salts: Array) -> pa.Array:
         """A missing identifier stays missing."""
-        count, batch = len(identifiers), bytes.fromhex(self.batch)
-        words = np.empty((count, WORDS), "<u8")
-        words[:, 0] = np.frombuffer(batch, "<u8")
-        words[:, 1:] = _through(self._cipher(batch).encryptor().update, self.hashes(identifiers))
+        count = len(identifiers)
+        masked = self.hashes(identifiers) ^ self._mask(salts)
+        words = np.column_stack([salts, _through(self._cipher("outer").encryptor().update, masked)])
         valid = whole(identifiers).is_valid().buffers()[1] if identifiers.null_count else None
         offsets = np.arange(count + 1, dtype=np.int32) * DIGITS
         buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(binascii.hexlify(words.data))]
@@ -58,15 +55,21 @@ class Pseudonyms:
                 f"The labels' pseudonyms aren't {DIGITS} hexadecimal digits. Copy them from the "
                 "release unchanged."
             ) from None
-        hashes, order = words[:, 1:].copy(), np.argsort(words[:, 0], kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(words[order, 0])) + 1):
-            decrypt = self._cipher(words[rows[0], :1].tobytes()).decryptor().update
-            hashes[rows] = _through(decrypt, hashes[rows])
-        return hashes
+        masked = _through(self._cipher("outer").decryptor().update, words[:, 1:])
+        return masked ^ self._mask(words[:, 0])
 
-    def _cipher(self, batch: bytes) -> Cipher[modes.ECB]:
-        # Each block is already a pseudorandom hash, so ECB shows nothing but equality.
-        return Cipher(algorithms.AES(self.secret.derive("batch", batch).value), modes.ECB())
+    def _mask(self, salts: Array) -> Array:
+        return _through(self._cipher("mask").encryptor().update, salts.repeat(2))
+
+    def _cipher(self, purpose: str) -> Cipher[modes.ECB]:
+        # ECB is the bare block cipher: each row is one block.
+        return Cipher(algorithms.AES(self.secret.derive(purpose).value), modes.ECB())
+
+
+def draw_salts(secret: Secret, count: int) -> Array:
+    """From a cipher, as salts are published and must not show the order they were drawn in."""
+    stream = Cipher(algorithms.AES(secret.value), modes.CTR(bytes(16))).encryptor()
+    return np.frombuffer(stream.update(bytes(8 * count)), "<u8")
 
 
 def _through(cipher: Callable[[bytes], bytes], words: Array) -> Array:

@@ -6,7 +6,9 @@ from pydantic import BaseModel
 from ppdm_dask.summary import Array
 
 GAP = 20  # How many times further from the median than all the rest a wild value lies.
-MOST_WILD = 19  # Any more could form a group, and may be a real cluster.
+WILD_SHARE = 0.05  # Of the values that differ from the median.
+MOST_WILD = 19  # Any more could form a group, and may be a real cluster,
+MOST_CODES = 3  # unless they are a few values over and over: codes for "unknown".
 
 
 class Fence(BaseModel, frozen=True, defer_build=True):
@@ -23,11 +25,15 @@ class Fence(BaseModel, frozen=True, defer_build=True):
         values = np.sort(sample[~np.isnan(sample)].astype(np.float64))
         median = values[len(values) // 2] if len(values) else 0
         distances = np.sort(np.abs(values[values != median] - median))
-        if len(distances) <= MOST_WILD:
+        if len(distances) * WILD_SHARE < 1:
             return None
-        tail = distances[-1 - min(MOST_WILD, len(distances) // 20) :]
-        gaps = np.flatnonzero(tail[1:] > GAP * tail[:-1])
-        furthest = tail[gaps[0]] if len(gaps) else tail[-1]
+        tail = distances[-1 - int(len(distances) * WILD_SHARE) :]
+        gaps = (
+            at
+            for at in np.flatnonzero(tail[1:] > GAP * tail[:-1])
+            if len(tail[at + 1 :]) <= MOST_WILD or len(np.unique(tail[at + 1 :])) <= MOST_CODES
+        )
+        furthest = tail[next(gaps, -1)]
         tame = values[np.abs(values - median) <= furthest]
         return cls(median=median, reach=GAP * furthest, low=tame[0], high=tame[-1])
 

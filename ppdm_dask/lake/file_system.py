@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ppdm_dask.lake.output import MANIFEST
 from ppdm_dask.lake.staging import Staging
 
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
@@ -51,10 +52,19 @@ class FolderStaging(Staging):
     def publish(self) -> None:
         self._check_still_ours()
         new, dest = self.folder.path, self.dest.path
+        with suppress(FileNotFoundError):  # Whoever could read DEST still can, and nobody else.
+            with suppress(PermissionError, AttributeError):
+                os.chown(new, -1, os.stat(dest).st_gid)
+            shutil.copymode(dest, new)
         if self._earlier is not None:
             if _exchange(new, dest):
-                return
+                if (self.folder / MANIFEST).stamp() == self._earlier:
+                    return
+                _exchange(new, dest)  # Another run got in since the check.
+                raise self._lost_race()
             os.rename(dest, self._home / "old")
+            if (self.folder.parent / "old" / MANIFEST).stamp() != self._earlier:
+                raise self._lost_race()  # Clearing up puts it back.
         try:
             os.rename(new, dest)
         except OSError as error:

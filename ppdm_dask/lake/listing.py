@@ -61,7 +61,7 @@ class Listing:
         if self.root == self.source:
             inside = self.root.contains(place)
         else:
-            paths = [(place / "part.parquet").path, *(above.path for above in _upwards(place))]
+            paths = [(place / "part.parquet").path, *(above.path for above in place.upwards())]
             inside = any(re.match(glob_translate(self.source.path), path) for path in paths)
         return inside or place.contains(self.root) or self._holds_linked(place)
 
@@ -109,7 +109,7 @@ def _expand(pattern: Location, root: Location) -> Iterator[tuple[str, dict[str, 
         else:
             yield from _walk(root.at(path))
     # A pattern such as */*.parquet passes over the markers of the tables that it reaches into.
-    folders = {above for path in matches for above in _upwards(root.at(path).parent)}
+    folders = {above for path in matches for above in root.at(path).parent.upwards()}
     for folder in filter(root.contains, folders):
         _refuse_table_at(folder)
 
@@ -119,14 +119,8 @@ def _partition_values(parts: list[str]) -> dict[str, str | None]:
     return {unquote(name): None if text == HIVE_NULL else unquote(text) for name, text in pairs}
 
 
-def _upwards(place: Location) -> Iterator[Location]:
-    while place.path.strip("/"):
-        yield place
-        place = place.parent
-
-
 def _refuse_tables_above(root: Location) -> None:
-    for folder in _upwards(root):
+    for folder in root.upwards():
         _refuse_table_at(folder)
 
 

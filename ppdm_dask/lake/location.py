@@ -3,6 +3,7 @@
 import os
 import posixpath
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -67,6 +68,13 @@ class Location:
     @property
     def parent(self) -> "Location":
         return self.at(posixpath.dirname(self.path))
+
+    def upwards(self) -> Iterator["Location"]:
+        """This place, and each folder above it."""
+        place = self
+        while place.path.strip("/"):
+            yield place
+            place = place.parent
 
     def shares_store_with(self, other: "Location") -> bool:
         return type(self.store) is type(other.store)

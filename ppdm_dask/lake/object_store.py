@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 
 from ppdm_dask.errors import RunError
-from ppdm_dask.lake.output import MANIFEST, PART, SUCCESS
+from ppdm_dask.lake.output import MANIFEST, PART, SUCCESS, Manifest
 from ppdm_dask.lake.staging import Staging
 
 STAGING = "_staging-"
@@ -42,16 +42,25 @@ class ObjectStaging(Staging):
             raise self._lost_race() from None
         try:
             self._check_still_ours()
-        except RunError:
-            self._remove([CLAIM])
-            raise
-        # From here a failure leaves the claim, which tells the next run that DEST is half done.
-        self._remove([SUCCESS])
-        self._remove(filter(_is_ours, self.dest.names()))
-        parts = sorted(self.folder.names() - {SUCCESS})
-        staged, final = ([(at / name).path for name in parts] for at in (self.folder, self.dest))
-        self.dest.store.copy(staged, final, on_error="raise")
-        (self.dest / SUCCESS).write(b"")
+            self._remove([SUCCESS])
+            parts = self._manifest.parts
+            staged, final = (
+                [(at / name).path for name in parts] for at in (self.folder, self.dest)
+            )
+            self.dest.store.copy(staged, final, on_error="raise")
+            self.dest.store.cp_file((self.folder / MANIFEST).path, (self.dest / MANIFEST).path)
+        finally:
+            self._settle()
+
+    def _settle(self) -> None:
+        """Leave DEST whole, as its manifest describes it, be that the old one or the new."""
+        names = self.dest.names()
+        if SUCCESS not in names:
+            whole = {MANIFEST, *Manifest.read(self.dest).parts} if MANIFEST in names else set()
+            whole = whole if whole <= names else set()
+            self._remove(filter(_is_ours, names - whole))
+            if whole:
+                (self.dest / SUCCESS).write(b"")
         self._remove([CLAIM])
 
     def _published_names(self) -> set[str]:
@@ -75,9 +84,10 @@ class ObjectStaging(Staging):
             time.sleep(BEAT_SECONDS / 2)
             if pulses() != before:
                 raise RunError(f"Another run is writing to {self.dest}, so this one stopped.")
-        if CLAIM in names and not (self.dest / SUCCESS).exists():
-            self._remove(filter(_is_ours, names))
-        self._remove([*homes, *names & {CLAIM}])
+        self._remove(homes)
+        if CLAIM in names:
+            self._settle()
+            self._earlier = self._check_dest()
 
     def _beat(self, finished: threading.Event) -> None:
         for beat in count():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Literal
 
 import pyarrow as pa
@@ -57,7 +58,10 @@ def restore_types(table: pa.Table, schema: pa.Schema) -> dict[str, pa.ChunkedArr
 
 
 def write_part(folder: Location, tag: str, table: pa.Table, dense: Collection[str] = ()) -> Parts:
-    """`dense` columns are unique floats or hashes, which dictionaries and codecs only slow down."""
+    """Files with other content must get another `tag`, as old and new meet in an object store.
+
+    `dense` columns are unique floats or hashes, which dictionaries and codecs only slow down.
+    """
     name = f"part-{tag}.parquet"
     compressible = [column for column in table.column_names if column not in dense]
     table = pa.table(
@@ -78,6 +82,16 @@ def _fresh(field: pa.Field, dense: Collection[str]) -> pa.Field:
     """Without the source's metadata and, for our own numbers, without Parquet's null marks."""
     kind = value_type(field.type) if pa.types.is_nested(field.type) else field.type
     return pa.field(field.name, kind, not (field.name in dense and pa.types.is_floating(kind)))
+
+
+def check_outside_releases(what: str, place: Location) -> None:
+    for folder in place.parent.upwards():
+        with suppress(PermissionError):
+            if (folder / MANIFEST).exists():
+                raise InputError(
+                    f"The {what} {place} would be inside {folder}, which may be handed out. "
+                    "Keep it elsewhere."
+                )
 
 
 def check_replaceable(dest: Location, names: set[str], kind: str, overwrite: bool) -> None:

@@ -101,7 +101,11 @@ def plain(table: pa.Table) -> pa.Table:
 
 def _is_full(partition: Partition, more_rows: int) -> bool:
     too_many_rows = partition.rows + more_rows > partition.block_rows
-    return too_many_rows or len(partition.pieces) >= FILES_PER_PARTITION
+    return (
+        too_many_rows
+        or partition.pieces[-1].skip > 0
+        or len(partition.pieces) >= FILES_PER_PARTITION
+    )
 
 
 def _read(piece: Piece, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:

@@ -5,6 +5,7 @@ from ppdm_dask.lake.file_system import FolderStaging
 from ppdm_dask.lake.listing import Listing
 from ppdm_dask.lake.location import Location
 from ppdm_dask.lake.object_store import ObjectStaging
+from ppdm_dask.lake.output import check_outside_releases
 from ppdm_dask.lake.staging import Staging
 
 
@@ -13,4 +14,5 @@ def staging_for(dest: Location, kind: str, overwrite: bool, *inputs: Listing) ->
     for listing in inputs:
         if listing.overlaps(dest):
             raise InputError(f"{dest} overlaps {listing.source}. Write to a folder outside it.")
+    check_outside_releases(kind, dest)
     return (FolderStaging if dest.is_local else ObjectStaging)(dest, kind, overwrite)

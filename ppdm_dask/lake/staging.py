@@ -38,8 +38,8 @@ class Staging(ABC):
         entries = self.folder.store.find(self.folder.path, detail=True)
         if {self.folder.at(path).name: info["size"] for path, info in entries.items()} != parts:
             raise RunError(f"The files staged for {self.dest} are incomplete. Run again.")
-        manifest = Manifest(columns=columns, parts=sorted(parts))
-        (self.folder / MANIFEST).write(manifest.model_dump_json(indent=2).encode())
+        self._manifest = Manifest(columns=columns, parts=sorted(parts))
+        (self.folder / MANIFEST).write(self._manifest.model_dump_json(indent=2).encode())
         (self.folder / SUCCESS).write(b"")
 
     @abstractmethod

@@ -1,25 +1,51 @@
 """Cells: the rows that share a group and their kept values, and so look alike in the release."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppdm_dask.linalg.geometry import squared_distances
-from ppdm_dask.summary import Array
+from ppdm_dask.summary import Array, merge
 
 MOST_GROUPS = 2**12
 MOST_CELLS = 1_000_000
-COMBINATIONS_AT_ONCE = 1_000
 _GROUP = np.uint64(MOST_GROUPS - 1)
+_PERSON = np.uint64(2**40 - 1)  # Two people whose hashes agree this far only count as fewer.
 
 
 def cell_ids(groups: Array, kept: Array) -> Array:
     """The hash of each row's kept values, with its group in the low bits."""
-    return kept & ~_GROUP | groups.astype(np.uint64)
+    return combination_of(kept) | groups.astype(np.uint64)
+
+
+def combination_of(cells: Array) -> Array:
+    return cells & ~_GROUP
 
 
 def groups_of(cells: Array) -> Array:
     return (cells & _GROUP).astype(np.intp)
+
+
+@dataclass(frozen=True, repr=False)
+class Members:
+    """Up to `most` different people of each cell: enough to tell whether it has that many."""
+
+    cells: Array
+    people: Array  # Hashes.
+    most: int
+
+    def compact(self) -> "Members":
+        ids, cell = np.unique(self.cells, return_inverse=True)
+        bits = np.uint64(64 - len(ids).bit_length())  # One sort of (cell, person) in 64 bits.
+        pairs = np.sort(cell.astype(np.uint64) << bits | self.people & _PERSON)
+        pairs = pairs[np.append(True, pairs[1:] != pairs[:-1])]
+        cell = (pairs >> bits).astype(np.intp)
+        first = np.arange(len(pairs)) - cell.searchsorted(np.arange(len(ids)))[cell] < self.most
+        return Members(ids[cell[first]], pairs[first] & _PERSON, self.most)
+
+    def __add__(self, other: "Members") -> "Members":
+        both = np.append(self.cells, other.cells), np.append(self.people, other.people)
+        return Members(*both, self.most).compact()
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,80 +54,49 @@ class Counts:
 
     ids: Array
     rows: Array
+    members: Members | None = None  # Only where one person may have several rows.
     overflowed: bool = False
 
     @classmethod
-    def of(cls, ids: Array) -> "Counts":
-        return cls(*np.unique(ids, return_counts=True))
+    def of(cls, ids: Array, members: Members | None = None) -> "Counts":
+        return cls(*np.unique(ids, return_counts=True), members and members.compact())
 
     def __add__(self, other: "Counts") -> "Counts":
-        ids, places = np.unique(np.concatenate([self.ids, other.ids]), return_inverse=True)
+        ids, rows = _totals(np.append(self.ids, other.ids), np.append(self.rows, other.rows))
         if self.overflowed or other.overflowed or len(ids) > MOST_CELLS:
-            return Counts(ids[:0].copy(), self.rows[:0].copy(), overflowed=True)
-        rows = np.bincount(places, np.concatenate([self.rows, other.rows]))
-        return Counts(ids, rows.astype(np.int64))
+            return Counts(ids[:0].copy(), rows[:0].copy(), overflowed=True)
+        return Counts(ids, rows, merge([self.members, other.members]))
+
+    def renamed(self, rename: Callable[[Array], Array]) -> "Counts":
+        members = self.members and replace(self.members, cells=rename(self.members.cells)).compact()
+        return Counts(*_totals(rename(self.ids), self.rows), members, self.overflowed)
+
+    @property
+    def sizes(self) -> Array:
+        """Each cell's rows; but its people, where those are known to be too few."""
+        if self.members is None:
+            return self.rows
+        people = np.bincount(self.ids.searchsorted(self.members.cells))
+        return np.where(people < self.members.most, people, self.rows)
+
+    @property
+    def additive_sizes(self) -> Array:
+        """The same, but whoever is in several thin cells of one combination counts only once."""
+        sizes = self.sizes
+        if self.members is None:
+            return sizes
+        cell, most = self.ids.searchsorted(self.members.cells), self.members.most
+        thin = sizes[cell] < most
+        seen = (combination_of(self.members.cells) ^ self.members.people)[thin]
+        once = np.bincount(cell[thin][np.unique(seen, return_index=True)[1]], minlength=len(sizes))
+        return np.where(sizes < most, np.maximum(once, 0.1 / MOST_GROUPS), sizes)  # Never empty.
 
     @property
     def smallest(self) -> int:
         """What couldn't be counted is taken to hold someone alone."""
-        return 1 if self.overflowed else int(self.rows.min())
+        return 1 if self.overflowed else int(self.sizes.min())
 
 
-@dataclass(frozen=True, repr=False)
-class Moves:
-    """The thin cells, sorted, and the group that each one joins."""
-
-    ids: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
-    groups: Array = field(default_factory=lambda: np.zeros(0, np.intp))
-
-    @classmethod
-    def filling(cls, cells: Counts, centres: Array, size: int) -> "Moves":
-        """Within each combination of kept values that has `size` rows, leave no cell thin."""
-        if cells.overflowed:
-            return cls()
-        combination = np.unique(cells.ids & ~_GROUP, return_inverse=True)[1]
-        groups = groups_of(cells.ids)
-        fillable = np.bincount(combination, cells.rows) >= size
-        chosen = np.flatnonzero(fillable & (np.bincount(combination, cells.rows < size) > 0))
-        centred = centres - centres.mean(axis=0)
-        distances, targets = squared_distances(centred, centred), groups.copy()
-        for start in range(0, len(chosen), COMBINATIONS_AT_ONCE):
-            some = chosen[start : start + COMBINATIONS_AT_ONCE]
-            at = np.flatnonzero(np.isin(combination, some))
-            place = some.searchsorted(combination[at]), groups[at]
-            table = np.zeros((len(some), len(centres)), np.int64)
-            table[place] = cells.rows[at]
-            targets[at] = _fill(table, distances, size)[place]
-        moved = targets != groups
-        return cls(cells.ids[moved], targets[moved])
-
-    def regroup(self, ids: Array) -> Array:
-        """The final group of each cell id."""
-        groups = groups_of(ids)
-        if not len(self.ids):
-            return groups
-        at = self.ids.searchsorted(ids).clip(max=len(self.ids) - 1)
-        return np.where(self.ids[at] == ids, self.groups[at], groups)
-
-    def applied_to(self, cells: Counts) -> Counts:
-        moved = Counts(cell_ids(self.regroup(cells.ids), cells.ids), cells.rows, cells.overflowed)
-        return moved + Counts(cells.ids[:0], cells.rows[:0])
-
-
-def _fill(counts: Array, distances: Array, size: int) -> Array:
-    """For each row of `counts` (combinations by groups), the full cell that each cell joins.
-
-    The thinnest cell joins its nearest neighbour until none is thin. Thin cells may thus fill
-    each other, where sending them all to the few full ones would erase the clusters.
-    """
-    target = np.tile(np.arange(counts.shape[1]), (len(counts), 1))
-    while True:
-        thin = (counts > 0) & (counts < size)
-        rows = np.flatnonzero(thin.any(axis=1))
-        if not len(rows):
-            return target
-        source = np.where(thin[rows], counts[rows], size).argmin(axis=1)
-        moving, counts[rows, source] = counts[rows, source], 0
-        joined = np.where(counts[rows] > 0, distances[source], np.inf).argmin(axis=1)
-        counts[rows, joined] += moving
-        target[rows] = np.where(target[rows] == source[:, None], joined[:, None], target[rows])
+def _totals(ids: Array, rows: Array) -> tuple[Array, Array]:
+    distinct, places = np.unique(ids, return_inverse=True)
+    return distinct, np.bincount(places, rows).astype(np.int64)

@@ -23,6 +23,10 @@ class Shear(ColumnWise):
     def check(self) -> None:
         if self.low > self.high:
             raise InputError(f"shear: low={self.low:g} is above high={self.high:g}.")
+        if self.low <= -1 <= self.high:
+            raise InputError(
+                "shear: Sh = -1 would erase a row. Keep low and high on one side of it."
+            )
 
     @property
     def draws_per_row(self) -> bool:

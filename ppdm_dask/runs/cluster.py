@@ -62,7 +62,9 @@ def cluster(
         positions = lake.sample_positions(sample, secret.rng("sample"))
         points = np.vstack(lake.reduce("Sampling", features, partial(_sample, positions)))
         labeller = Algorithm.parse(algorithm).fit(points, clusters, secret.rng("fit"))
-        visit = partial(_label, labeller, clusters, features, lake.select(carried), folder)
+        visit = partial(
+            _label, labeller, clusters, features, lake.select(carried), folder, staging.run_id
+        )
         sizes, parts = lake.reduce("Labelling", [*features, *carried], visit)
         lake.check_unchanged()
         columns: dict[str, Role] = {name: manifest.columns[name] for name in carried}
@@ -100,10 +102,13 @@ def _label(
     features: list[str],
     carried: pa.Schema,
     folder: Location,
+    run_id: str,
     block: Block,
 ) -> tuple[Array, Parts]:
     columns = [block.table[name].to_numpy() for name in features]
     pieces = slabs(len(block.table), len(features))
     labels = np.concatenate([labeller(_matrix(columns, rows)) for rows in pieces], dtype=np.int32)
     table = pa.table(restore_types(block.table, carried) | {LABEL: labels})
-    return np.bincount(labels, minlength=clusters), write_part(folder, f"{block.start:012d}", table)
+    return np.bincount(labels, minlength=clusters), write_part(
+        folder, f"{block.start:012d}{run_id[:12]}", table
+    )

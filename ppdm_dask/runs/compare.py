@@ -14,11 +14,12 @@ from ppdm_dask.methods.chain import Chain, Method
 from ppdm_dask.report.model import Comparison
 from ppdm_dask.runs.describe import describe_columns, describe_settings, versions
 from ppdm_dask.runs.fitting import fit, fit_encoding
+from ppdm_dask.runs.original import Original
 from ppdm_dask.runs.owner import OwnerFiles, save
 from ppdm_dask.runs.recipe import Recipe
 from ppdm_dask.runs.survey import Survey, assign_roles
 from ppdm_dask.runs.sweep import measure_all
-from ppdm_dask.runs.trial import Original, Trial
+from ppdm_dask.runs.trial import Trial
 from ppdm_dask.secret import Secret
 
 if TYPE_CHECKING:

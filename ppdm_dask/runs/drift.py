@@ -1,7 +1,7 @@
 """Whether a new batch still fits the coordinates of its key."""
 
 from ppdm_dask.columns.encoding import Encoding, Number
-from ppdm_dask.columns.wild import MOST_WILD
+from ppdm_dask.columns.wild import WILD_SHARE
 from ppdm_dask.errors import InputError
 from ppdm_dask.runs.survey import Survey
 
@@ -11,7 +11,7 @@ MAX_DRIFT = 3.0
 def drift(survey: Survey, encoding: Encoding) -> dict[str, float]:
     """How far each private column has moved since the fit, in fitted standard deviations."""
     tamed = survey.tamed(encoding.fences)
-    few = max(min(MOST_WILD, tamed.rows // 20), tamed.rows // 100)
+    few = 2 * WILD_SHARE * tamed.rows
     # A few wild values aren't drift. Many are a change of units, which clipping would hide.
     return {
         column.name: column.drift(

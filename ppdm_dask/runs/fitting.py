@@ -59,7 +59,12 @@ def _fitter(survey: Survey, job: Job, chain: Chain) -> Generator[Request, Any, R
         summary = None
         if step.needs == "sample" or (step.needs and survey.holds_every_row):
             rows = so_far.chain.apply(encoding.encode(survey.sample), rng)
-            summary = rows if step.needs == "sample" else summarise(step.needs, rows)
+            if step.needs != "sample":
+                summary = summarise(step.needs, rows)
+            else:  # Someone with many rows must not get a group to themselves.
+                summary = (
+                    rows if len(survey.one_row_each) == len(rows) else rows[survey.one_row_each]
+                )
         elif step.needs:
             profiled = None if index else _from_profile(survey, encoding, step.needs)
             summary = profiled or (yield so_far, step.needs)

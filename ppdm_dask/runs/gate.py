@@ -3,47 +3,45 @@
 import math
 import shlex
 from collections.abc import Sequence
-from functools import partial
 
 from ppdm_dask.attacks import Audit
-from ppdm_dask.columns.hashing import row_hashes
 from ppdm_dask.errors import listed
-from ppdm_dask.lake import Block
 from ppdm_dask.methods import Microaggregate
 from ppdm_dask.methods.cells import MOST_CELLS, Counts
 from ppdm_dask.methods.chain import Chain
 from ppdm_dask.report.model import Risk
-from ppdm_dask.runs.survey import Survey
+from ppdm_dask.runs.original import Original
 
 MAX_ROWS_PER_PERSON = 1.5
 
 
-def risk_of(survey: Survey, audit: Audit, cells: Counts | None, limit: float) -> Risk:
-    basis = "all rows"
+def risk_of(original: Original, audit: Audit, cells: Counts | None) -> Risk:
+    survey, limit, basis = original.survey, original.job.max_risk, "all rows"
     if survey.rows_per_person > MAX_ROWS_PER_PERSON:
         rate = 1.0
         reason = (
-            f"{survey.roles.people[0]!r} has {survey.rows_per_person:,.1f} rows for each value, "
+            f"{survey.person!r} has {survey.rows_per_person:,.1f} rows for each value, "
             "so rows that look alike may all be one person's"
         )
     elif cells and cells.overflowed:
         rate = 1.0
         reason = f"groups and kept values make over {MOST_CELLS:,} combinations, too many to check"
     elif cells:
-        rate, alike = 1 / cells.smallest, cells.smallest
-        reason = f"each person hides among at least {alike:,} rows"
-        if alike == 1:
-            reason = "anyone who knows the kept values can single some people out"
+        rate, reason = 1 / cells.smallest, _among(cells.smallest)
+    elif (
+        1 / (alike := min(original.rarest_kept.values(), default=math.inf)) > audit.reidentification
+    ):
+        rate, reason = 1 / alike, _among(alike)
     else:
         rate, reason = audit.reidentification, audit.worst
         basis = basis if survey.holds_every_row else "sample"
     smallest = cells.smallest if cells else None
-    person = next(iter(survey.roles.people), None)
-    return Risk(rate, limit, reason, basis, smallest, person, survey.rows_per_person, audit)
+    return Risk(rate, limit, reason, basis, smallest, survey.person, survey.rows_per_person, audit)
 
 
-def refusal(survey: Survey, chain: Chain, risk: Risk, refitted: bool) -> str:
+def refusal(original: Original, chain: Chain, risk: Risk, refitted: bool) -> str:
     """Who could do what, what is to blame, and the options that would mend it."""
+    survey = original.survey
     needed = math.ceil(round(1 / risk.limit, 9)) if risk.limit else 0
     mends = []
     if survey.rows_per_person > MAX_ROWS_PER_PERSON:
@@ -51,7 +49,7 @@ def refusal(survey: Survey, chain: Chain, risk: Risk, refitted: bool) -> str:
             "Aggregate to one row for each person first. If that column doesn't tell people apart, "
             "name the one that does with --person, or give --person none."
         )
-    if blamed := _rare_kept_columns(survey, needed):
+    if blamed := _rare_kept_columns(original.rarest_kept, needed):
         others = [name for name in survey.roles.keep if name not in blamed]
         instead = f"give --keep {_option(others)}" if others else "leave out --keep"
         mends.append(
@@ -67,6 +65,8 @@ def refusal(survey: Survey, chain: Chain, risk: Risk, refitted: bool) -> str:
         mends.append(f"For larger groups, use microaggregate:size={needed} in --method.")
     if mends and not refitted:
         mends.append("Another method or other kept columns need a new key.")
+    if needed and not mends:
+        mends.append("Check whether a few people have most of the rows of some kept values.")
     anyway = math.ceil(risk.reidentification * 100) / 100 if grouped else 1
     return (
         f"Not published: the risk of re-identification is {risk.reidentification:.1%}, above the "
@@ -75,19 +75,16 @@ def refusal(survey: Survey, chain: Chain, risk: Risk, refitted: bool) -> str:
     ).replace("  ", " ")
 
 
-def _rare_kept_columns(survey: Survey, needed: int) -> list[str]:
+def _among(alike: float) -> str:
+    if alike == 1:
+        return "some people are the only ones with their kept values"
+    return f"the most exposed people hide among {alike:,} alike"
+
+
+def _rare_kept_columns(rarest: dict[tuple[str, ...], int], needed: int) -> list[str]:
     """Those with a rare value of their own or, failing that, those that are rare together."""
-    keep = survey.roles.keep
-    if not keep:
-        return []
-    *alone, together = survey.lake.reduce("Counting kept values", keep, partial(_count_kept, keep))
-    rare = [name for name, counts in zip(keep, alone, strict=True) if counts.smallest < needed]
-    return rare or (list(keep) if together.smallest < needed else [])
-
-
-def _count_kept(keep: Sequence[str], block: Block) -> tuple[Counts, ...]:
-    selections = [*([name] for name in keep), keep]
-    return tuple(Counts.of(row_hashes(block.table, names)) for names in selections)
+    rare = [names for names, rows in rarest.items() if rows < needed]
+    return [names[0] for names in rare if len(names) == 1] or [n for names in rare for n in names]
 
 
 def _option(names: Sequence[str]) -> str:

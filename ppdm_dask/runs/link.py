@@ -77,7 +77,9 @@ def link(
         described = [field.name for field in columns if kind_of(field.type) != "other"]
         sides = [(lake, 64 + 8 * len(described)), (label_lake, 32)]  # With their bytes a row.
         buckets = buckets_for(sum(each.rows * size for each, size in sides))
-        join = Join(Pseudonyms.of(fitted.secret), lake.select([identifier]), buckets, folder)
+        join = Join(
+            Pseudonyms.of(fitted.secret), lake.select([identifier]), buckets, folder, staging.run_id
+        )
         readers = (
             lake.reader([identifier, *described], join.send_people),
             label_lake.reader([identifier, label], join.send_labels),
@@ -140,6 +142,7 @@ class Join:
     identifier: pa.Schema
     buckets: int
     folder: Location
+    run_id: str
 
     def send_people(self, block: Block) -> dict[int, Parcel]:
         table = block.table
@@ -171,7 +174,9 @@ class Join:
             return Joined({}, {}, len(labels), conflicts)
         rows = people.select(range(2, people.num_columns)).take(matches["row"])
         table = pa.table(restore_types(rows, self.identifier) | {LABEL: matches[LABEL]})
-        parts = write_part(self.folder, f"{bucket:06d}", table, dense=self.identifier.names)
+        parts = write_part(
+            self.folder, f"{bucket:06d}{self.run_id[:12]}", table, dense=self.identifier.names
+        )
         clusters = sittings(rows.remove_column(0), matches[LABEL])
         return Joined(parts, clusters, int((~found).sum()), conflicts)
 

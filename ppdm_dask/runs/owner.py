@@ -7,7 +7,7 @@ from ppdm_dask.errors import InputError, RunError
 from ppdm_dask.job import Job
 from ppdm_dask.lake import Location
 from ppdm_dask.lake.listing import Listing
-from ppdm_dask.lake.output import MANIFEST
+from ppdm_dask.lake.output import check_outside_releases
 from ppdm_dask.report.model import Comparison, Report
 
 KEY_MARKS = [b'"secret":']
@@ -30,8 +30,7 @@ class OwnerFiles:
                 )
             if any(source.overlaps(file) for source in sources):
                 raise InputError(f"The {what} {file} would be in the source. Keep it elsewhere.")
-            if (file.parent / MANIFEST).exists():
-                raise InputError(f"The {what} {file} would be inside a release. Keep it elsewhere.")
+            check_outside_releases(what, file)
             if file.store.isdir(file.path):
                 raise InputError(f"The {what} {file} is a folder. Give a file name.")
             if what == "report" and ((key and key.contains(file)) or _starts_with(file, KEY_MARKS)):

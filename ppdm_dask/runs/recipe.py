@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from ppdm_dask.columns.encoding import Encoding
 from ppdm_dask.columns.hashing import row_hashes
-from ppdm_dask.methods.cells import Moves, cell_ids
+from ppdm_dask.methods.cells import cell_ids, groups_of
 from ppdm_dask.methods.chain import Chain
+from ppdm_dask.methods.moves import Moves
 from ppdm_dask.summary import Array
 
 
@@ -73,9 +74,10 @@ class Recipe:
         kept = row_hashes(table, self.keep)
         for rows, x in self.encoding.slabs(table):
             groups = grouped.step.assign(grouped.before.apply(x, rng))
-            groups = self.moves.regroup(cell_ids(groups, kept[rows]))
+            cells = self.moves.destinations(cell_ids(groups, kept[rows]))
+            groups = groups_of(cells)
             if self.row_of_group is None:
                 y = grouped.after.apply(grouped.step.centres_.T.take(groups, axis=1).T, rng)
             else:
                 y = self.row_of_group.take(groups, axis=1).T
-            yield Slab(rows, x, y, cell_ids(groups, kept[rows]))
+            yield Slab(rows, x, y, cells)

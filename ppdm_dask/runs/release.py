@@ -19,11 +19,12 @@ from ppdm_dask.runs.describe import describe_columns, describe_settings, version
 from ppdm_dask.runs.drift import check_drift
 from ppdm_dask.runs.fitting import fit
 from ppdm_dask.runs.gate import refusal
+from ppdm_dask.runs.original import Original
 from ppdm_dask.runs.owner import OwnerFiles, save
 from ppdm_dask.runs.recipe import Recipe
 from ppdm_dask.runs.survey import Survey, assign_roles
 from ppdm_dask.runs.sweep import Outcome
-from ppdm_dask.runs.trial import Original, Trial
+from ppdm_dask.runs.trial import Trial
 from ppdm_dask.runs.writing import released_columns, write_release
 from ppdm_dask.secret import Secret
 
@@ -106,26 +107,34 @@ def _reuse(lake: Lake, roles: Roles, job: Job, key: Key) -> tuple[Survey, Recipe
 
 
 def _key(survey: Survey, recipe: Recipe, job: Job) -> Key:
-    roles = (job.keep, job.pseudonym, job.person, survey.roles.left_out)
-    return Key(survey.secret, *roles, recipe.encoding, recipe.chain)
+    return Key(
+        survey.secret,
+        recipe.encoding,
+        recipe.chain,
+        keep=job.keep,
+        pseudonym=job.pseudonym,
+        person=job.person,
+        left_out=survey.roles.left_out,
+    )
 
 
 def _report(trial: Trial, outcome: Outcome | None, dest: Location, refitted: bool) -> Report:
     survey, job, recipe = trial.original.survey, trial.original.job, trial.sweep.recipe
-    # The risk is taken again from the rows that were written, and has the last word.
+    # Cells are counted again on the rows that were written, and that count has the last word.
     assessment = trial.assess(outcome)
     published = outcome is not None and assessment.risk.is_acceptable
+    is_stored = job.key and (published or not refitted)
     return Report(
         **vars(assessment),
         published=published,
-        refusal=None if published else refusal(survey, recipe.chain, assessment.risk, refitted),
+        refusal=None
+        if published
+        else refusal(trial.original, recipe.chain, assessment.risk, refitted),
         rows=survey.lake.rows,
         source=str(survey.lake.listing.source),
         destination=str(dest),
         columns=describe_columns(survey, recipe.encoding, refitted),
-        key_fingerprint=survey.secret.tag("key")
-        if job.key and (published or not refitted)
-        else None,
+        key_fingerprint=survey.secret.tag("key") if is_stored else None,
         settings=describe_settings(job),
         versions=versions(),
     )

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from ppdm_dask.columns.hashing import row_hashes
+from ppdm_dask.columns.hashing import person_hashes, row_hashes
 from ppdm_dask.columns.kinds import kind_of
 from ppdm_dask.columns.profile import Profile, Profiler
 from ppdm_dask.columns.roles import Roles
@@ -74,6 +74,25 @@ class Survey:
         codes = np.full(len(labels), -1)
         codes[known] = np.unique(labels[known], return_inverse=True)[1]
         return codes
+
+    @property
+    def person(self) -> str | None:
+        return next(iter(self.roles.people), None)
+
+    @cached_property
+    def one_row_each(self) -> Array:
+        """The positions, in the sample, of each person's first row."""
+        if self.person is None:
+            return np.arange(len(self.sample))
+        return np.sort(np.unique(person_hashes(self.sample[self.person], 0), return_index=True)[1])
+
+    def width(self, encoded: int) -> int:
+        """How wide rows get, in numbers of 4 bytes. Decoded, kept text takes its full length."""
+        return encoded + self.kept_bytes // 4
+
+    @property
+    def kept_bytes(self) -> int:
+        return int(self.sample.select(self.roles.keep).nbytes // len(self.sample))
 
     @property
     def rows_per_person(self) -> float:

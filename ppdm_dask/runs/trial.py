@@ -2,60 +2,30 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from statistics import fmean
 from typing import TypeVar
 
 import numpy as np
 
 from ppdm_dask.attacks import Audit
-from ppdm_dask.attacks.people import People
 from ppdm_dask.attacks.scene import Scene
-from ppdm_dask.columns.encoding import Encoding
-from ppdm_dask.errors import InputError
-from ppdm_dask.job import Job
 from ppdm_dask.measures import Distortion
-from ppdm_dask.measures.algorithms import Algorithm
-from ppdm_dask.measures.differences import Differences
-from ppdm_dask.measures.quality import Yardstick
 from ppdm_dask.measures.ranks import RankChanges
-from ppdm_dask.methods.cells import Counts, Moves
 from ppdm_dask.report.model import Assessment, Risk
 from ppdm_dask.report.picture import Picture
+from ppdm_dask.runs.crowds import fill_cells
 from ppdm_dask.runs.gate import risk_of
+from ppdm_dask.runs.original import Original
 from ppdm_dask.runs.recipe import Recipe
-from ppdm_dask.runs.survey import Survey
-from ppdm_dask.runs.sweep import Outcome, Sweep
+from ppdm_dask.runs.sweep import Outcome, Sweep, measure_all
 from ppdm_dask.summary import Array, merge
 
 A = TypeVar("A")
 B = TypeVar("B")
 
-
-@dataclass(frozen=True, repr=False)
-class Original:
-    """The sample in one encoding, with what every method that uses it can share."""
-
-    survey: Survey
-    job: Job
-    encoding: Encoding
-
-    @cached_property
-    def values(self) -> Array:
-        return self.encoding.encode(self.survey.sample)
-
-    @cached_property
-    def people(self) -> People:
-        rng = self.survey.secret.rng("people")
-        return People.of(self.values, self.survey.kept, self.encoding.spans, rng)
-
-    @cached_property
-    def yardstick(self) -> Yardstick:
-        algorithm, secret = (
-            Algorithm.parse(self.job.algorithm),
-            self.survey.secret.derive("cluster"),
-        )
-        return Yardstick(self.values, algorithm, self.job.clusters, self.survey.classes, secret)
+ENOUGH_ISOLATED = 300
+MOST_DRAWS = 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,23 +38,19 @@ class Trial:
 
     @classmethod
     def run(cls, recipe: Recipe, original: Original, reference: Original, width: int) -> "Trial":
-        survey = original.survey
-        sweep = Sweep(recipe, survey.batch.derive("noise"), survey.positions, width)
-        rehearsal = _rehearse(survey, recipe)
-        if rehearsal.cells and not _sample_proves_cells_full(original, recipe, rehearsal.cells):
-            sweep, cells = _fill_thin_cells(survey, sweep)
-            if len(sweep.recipe.moves.ids):
-                rehearsal = _rehearse(survey, sweep.recipe)
-            rehearsal = rehearsal._replace(cells=cells)
-
-        def expected(rows: Array) -> Array:
-            slabs = sweep.recipe.run(survey.sample.take(rows), None)
-            return np.concatenate([np.zeros((0, len(recipe.names))), *(s.released for s in slabs)])
-
-        def attack() -> Audit:
-            return Audit.of(Scene(original.people, _sampled_rows(rehearsal), expected))
-
-        audit, _ = _side_by_side(attack, lambda: reference.yardstick)
+        """`width` is that of the widest encoding that shares this trial's passes."""
+        survey, cells = original.survey, None
+        sweep = Sweep(recipe, survey.batch.derive("noise"), survey.positions, survey.width(width))
+        if grouped := recipe.chain.around_grouping():
+            sweep, cells = fill_cells(survey, sweep, grouped, original.job.max_risk)
+        if survey.holds_every_row and recipe.chain.draws_per_row:
+            [rehearsal] = measure_all(survey.lake, [sweep])  # With the very noise to be published.
+        else:
+            rehearsal = sweep.rehearse(survey.sample)
+        rehearsal = rehearsal._replace(cells=cells)
+        audit, _ = _side_by_side(
+            lambda: _attack(original, sweep, rehearsal), lambda: reference.yardstick
+        )
         return cls(original, reference, sweep, rehearsal, audit)
 
     @property
@@ -94,7 +60,7 @@ class Trial:
     def assess(self, outcome: Outcome | None) -> Assessment:
         """From the `outcome` of a sweep over all rows, if there was one."""
         known, yardstick = outcome or self.rehearsal, self.reference.yardstick
-        released = _sampled_rows(known)
+        released = known.sampled_rows()
         distortion, labels = _side_by_side(
             lambda: self._distortion(known, released), lambda: yardstick.cluster(released)
         )
@@ -107,7 +73,7 @@ class Trial:
         )
 
     def _risk(self, outcome: Outcome) -> Risk:
-        return risk_of(self.original.survey, self.audit, outcome.cells, self.original.job.max_risk)
+        return risk_of(self.original, self.audit, outcome.cells)
 
     def _distortion(self, outcome: Outcome, released: Array) -> Distortion:
         survey, encoding = self.original.survey, self.original.encoding
@@ -129,46 +95,23 @@ def _side_by_side(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B
         return first(), other.result()
 
 
-def _rehearse(survey: Survey, recipe: Recipe) -> Outcome:
-    slabs = recipe.run(survey.sample, survey.batch.rng("rehearsal"))
-    return merge(
-        Outcome(
-            Differences.between(slab.original, slab.released) if recipe.keeps_shape else None,
-            None if slab.cells is None else Counts.of(slab.cells),
-            {slab.rows.start: slab.released.astype(recipe.dtype)},
-        )
-        for slab in slabs
-    )
+def _attack(original: Original, sweep: Sweep, rehearsal: Outcome) -> Audit:
+    sample, people, width = original.survey.sample, original.people, len(sweep.recipe.names)
 
+    def expected(rows: Array) -> Array:
+        slabs = sweep.recipe.run(sample.take(rows), None)
+        return np.concatenate([np.zeros((0, width)), *(slab.released for slab in slabs)])
 
-def _sampled_rows(outcome: Outcome) -> Array:
-    pieces = [outcome.sampled[start].T for start in sorted(outcome.sampled)]
-    rows = np.empty((len(pieces[0]), sum(piece.shape[1] for piece in pieces)))
-    return np.concatenate(pieces, axis=1, out=rows).T
+    def audit(outcome: Outcome) -> Audit:
+        return Audit.of(Scene(people, outcome.sampled_rows(), expected))
 
-
-def _sample_proves_cells_full(original: Original, recipe: Recipe, cells: Counts) -> bool:
-    """A group that is full in the sample is full in the lake, which saves counting it."""
-    grouped, survey = recipe.chain.around_grouping(), original.survey
-    assert grouped is not None
-    return (
-        not recipe.keep
-        and not grouped.before.draws_per_row
-        and survey.lake.rows >= 2 * len(survey.positions)
-        and len(cells.ids) == len(grouped.step.centres_)
-        and cells.smallest >= grouped.step.size
-        and 1 / cells.smallest <= original.job.max_risk
-    )
-
-
-def _fill_thin_cells(survey: Survey, sweep: Sweep) -> tuple[Sweep, Counts]:
-    grouped = sweep.recipe.chain.around_grouping()
-    assert grouped is not None
-    if survey.lake.rows < grouped.step.size:
-        raise InputError(
-            f"The source has {survey.lake.rows} rows, too few for one group of "
-            f"{grouped.step.size}. Release it together with another batch."
-        )
-    cells = sweep.count_cells(survey.lake)
-    moves = Moves.filling(cells, grouped.step.centres_, grouped.step.size)
-    return replace(sweep, recipe=replace(sweep.recipe, moves=moves)), moves.applied_to(cells)
+    first = audit(rehearsal)
+    passes = first.reidentification <= original.job.max_risk < 1
+    if rehearsal.cells or not (passes and sweep.recipe.chain.draws_per_row):
+        return first
+    # A small table's isolated 1% is a handful, whom one draw of noise may hide by luck.
+    draws = range(1, min(MOST_DRAWS, ENOUGH_ISOLATED // len(people.isolated)))
+    audits = [first, *(audit(sweep.rehearse(sample, draw)) for draw in draws)]
+    audits.sort(key=lambda each: each.reidentification)
+    typical = max(first.reidentification, fmean(each.reidentification for each in audits))
+    return next((each for each in audits if each.reidentification >= typical), audits[-1])

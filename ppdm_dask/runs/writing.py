@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ppdm_dask.columns.pseudonyms import DIGITS, Pseudonyms
+from ppdm_dask.columns.pseudonyms import DIGITS, Pseudonyms, draw_salts
 from ppdm_dask.engine.buckets import buckets_for, deal
 from ppdm_dask.errors import InputError
 from ppdm_dask.lake import Block, Location, plain
@@ -47,11 +47,12 @@ def write_release(survey: Survey, sweep: Sweep, folder: Location) -> tuple[Outco
         order,
         kept=lake.select(roles.keep),
         pseudonym=roles.pseudonym,
-        pseudonyms=Pseudonyms.of(survey.secret, survey.batch.tag("pseudonym")),
+        pseudonyms=Pseudonyms.of(survey.secret),
+        salting=survey.batch.derive("salt"),
         buckets=max(buckets, min(blocks, FEWEST_BUCKETS)),
         file_rows=partitions[0].block_rows,
     )
-    names = [*sweep.recipe.sources, *roles.passed_on]
+    names = [*sweep.sources, *roles.passed_on]
     if grouped:
         send = lake.reader(names, writer.send)
         receive, buckets = writer.receive, writer.buckets
@@ -66,9 +67,8 @@ def write_release(survey: Survey, sweep: Sweep, folder: Location) -> tuple[Outco
 
 def _bytes_per_row(survey: Survey, recipe: Recipe) -> float:
     """Of what crosses the shuffle."""
-    kept = survey.sample.select(survey.roles.keep).nbytes / len(survey.sample)
     numbers = recipe.dtype.itemsize * len(recipe.names) if recipe.row_of_group is None else 2
-    return float(kept + numbers + (DIGITS + 4) * bool(survey.roles.pseudonym))
+    return float(survey.kept_bytes + numbers + (DIGITS + 4) * bool(survey.roles.pseudonym))
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,6 +79,7 @@ class Writer:
     kept: pa.Schema
     pseudonym: str | None
     pseudonyms: Pseudonyms
+    salting: Secret
     buckets: int
     file_rows: int
 
@@ -104,7 +105,12 @@ class Writer:
         recipe, table = self.sweep.recipe, block.table
         columns = {}
         if self.pseudonym:
-            columns[self.pseudonym] = self.pseudonyms.make(table[self.pseudonym])
+            # A pseudonym that repeats would tie a person's groups together, and so single them out.
+            if recipe.chain.around_grouping():
+                salts = draw_salts(self.salting.derive(block.start), len(table))
+            else:
+                salts = draw_salts(self.salting, 1).repeat(len(table))
+            columns[self.pseudonym] = self.pseudonyms.make(table[self.pseudonym], salts)
         if recipe.row_of_group is None:
             values = np.empty((len(recipe.names), len(table)), recipe.dtype)
             outcome, _ = self.sweep.measure(block, into=values)

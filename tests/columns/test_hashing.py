@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ppdm_dask.columns.cmac import cmac
 from ppdm_dask.columns.hashing import hashes, row_hashes
-from ppdm_dask.columns.pseudonyms import Pseudonyms
+from ppdm_dask.columns.pseudonyms import Pseudonyms, draw_salts
 from ppdm_dask.columns.sketches import Distinct
 from ppdm_dask.secret import Secret
 
@@ -25,10 +25,11 @@ def test_cmac_matches_openssl(values, key):
 
 def test_pseudonyms_differ_by_batch_and_key_and_open_to_the_same_hash():
     ids, secret = pa.chunked_array([[7, 8, None]]), Secret()
-    monday, tuesday = (Pseudonyms.of(secret, tag * 16).make(ids) for tag in "ab")
+    salts = [draw_salts(Secret(), 3) for _ in range(2)]
+    monday, tuesday = (Pseudonyms.of(secret).make(ids, each) for each in salts)
     assert monday[2].as_py() is None
     assert monday[0].as_py()[16:] != tuesday[0].as_py()[16:]
-    assert Pseudonyms.of(Secret(), "a" * 16).make(ids)[0] != monday[0]
+    assert Pseudonyms.of(Secret()).make(ids, salts[0])[0] != monday[0]
     opened = Pseudonyms.of(secret).open(pa.chunked_array([monday[:2], tuesday[:2]]))
     as_text = Pseudonyms.of(secret).hashes(pa.chunked_array([["7", "8", "7", "8"]]))
     np.testing.assert_array_equal(opened, as_text)

@@ -146,6 +146,30 @@ def test_of_two_racing_runs_one_wins_and_the_other_says_so(lake, tmp_path, out, 
     assert contents(tmp_path) == won
 
 
+@pytest.mark.parametrize("can_swap", [True, False])
+def test_a_run_that_loses_after_its_last_check_still_says_so(lake, out, monkeypatch, can_swap):
+    release(lake, out, anyway())
+    won, real = {}, file_system._exchange
+
+    def rival_gets_in_first(*paths):
+        monkeypatch.setattr(file_system, "_exchange", real)
+        release(lake, out, anyway("rotate", overwrite=True))
+        won.update(contents(out))
+        return can_swap and real(*paths)
+
+    monkeypatch.setattr(file_system, "_exchange", rival_gets_in_first)
+    with pytest.raises(RunError, match="Another run"):
+        release(lake, out, anyway(overwrite=True))
+    assert contents(out) == won
+
+
+def test_dest_keeps_its_permissions(lake, out):
+    out.mkdir(mode=0o700)
+    for _ in range(2):
+        release(lake, out, anyway(overwrite=True))
+        assert out.stat().st_mode & 0o777 == 0o700
+
+
 def test_a_part_that_went_missing_is_noticed(lake, out, monkeypatch):
     real = file_system.Staging.seal
 

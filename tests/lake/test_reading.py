@@ -135,7 +135,9 @@ def test_types_that_drift_keep_their_values(tmp_path, out, first, second):
         found, [v for file in files for v in file["v"].to_pylist()], strict=True
     ):
         value = value.date() if type(expected) is dt.date else value
-        assert value == (float(expected) if isinstance(value, float) else expected)
+        assert value == (
+            pytest.approx(float(expected), rel=1e-15) if type(value) is float else expected
+        )
 
 
 def test_a_conflict_in_an_unused_column_does_not_matter(tmp_path, out):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import uuid
+from itertools import count
 
 import pyarrow.parquet as pq
 import pytest
@@ -59,7 +60,8 @@ def assert_whole(s3, folder):
     assert len(pq.read_table(folder.removeprefix("s3://"), filesystem=s3)) == 6_000
 
 
-def test_the_round_trip_on_a_cluster(s3, bucket, tmp_path, small_blocks):
+def test_the_round_trip_on_a_cluster(s3, bucket, tmp_path, monkeypatch):
+    monkeypatch.setattr("ppdm_dask.lake.lake.BLOCK_ROWS", 2_000)
     key = f"{bucket}/key.json"
     with Cluster(tmp_path) as dask:
         dask.add_workers()
@@ -106,6 +108,22 @@ def test_a_killed_run_is_never_taken_for_whole_and_a_rerun_clears_up(s3, bucket,
     assert before.items() <= left.items() if moment == BEFORE_PUBLISHING else "_SUCCESS" not in left
     release(lake, out, anyway(overwrite=True))
     assert_whole(s3, out)
+
+
+def test_a_failed_copy_puts_the_old_release_back(s3, bucket, monkeypatch, small_blocks):
+    lake, out = f"{bucket}/lake", f"{bucket}/out"
+    release(lake, out, anyway("rotate"))
+    before, real, copies = objects(s3, out), s3fs.S3FileSystem._copy_basic, count()
+
+    async def fail_the_last_part(*arguments, **options):
+        if next(copies) == len(before) - 3:
+            raise OSError("connection lost")
+        await real(*arguments, **options)
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_copy_basic", fail_the_last_part)
+    with pytest.raises(OSError, match="connection lost"):
+        release(lake, out, anyway(overwrite=True))
+    assert objects(s3, out) == before
 
 
 def test_a_second_run_sees_that_the_first_is_alive(s3, bucket, tmp_path):

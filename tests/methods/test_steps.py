@@ -123,6 +123,7 @@ def test_methods_are_read_loosely_and_written_back():
         ("rotate:rank=2", "no rotate parameter"),
         ("noise:scale=nan", "scale"),
         ("noise:columns=a,b", "join column names with '/'"),
+        ("shear:low=-3,high=1", "erase a row"),
         ("shear:low=4", "above high"),
         ("fuzzy:shape=round", "'gaussian'"),
         ([{"step": "fuzzy", "shape": "s", "parameters": {"a": {"a": 2, "b": 1}}}], "a < b"),

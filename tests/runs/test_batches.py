@@ -114,6 +114,12 @@ def test_settings_that_contradict_the_key(next_day, settings):
         next_day(lambda frame: frame, **settings)
 
 
+def test_the_person_column_cannot_be_switched_off_later(lake, tmp_path, out):
+    release(lake, out, Job(person="customer_id", key=tmp_path / "key.json"))
+    with pytest.raises(InputError, match="contradict the key"):
+        release(lake, out, Job(person="none", key=tmp_path / "key.json", overwrite=True))
+
+
 def test_the_same_settings_in_other_words_are_no_contradiction(next_day):
     assert next_day(
         lambda f: f, method="Microaggregate:size=20 + rotate", label="segment"

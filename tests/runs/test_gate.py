@@ -5,9 +5,13 @@ import re
 import shlex
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
-from ppdm_dask import InputError, Job, RiskTooHigh, release
+from ppdm_dask import InputError, Job, RiskTooHigh, compare, release
+from ppdm_dask.columns.pseudonyms import Pseudonyms
+from ppdm_dask.key import Key
+from ppdm_dask.lake import Location
 from ppdm_dask.methods import STEPS
 from tests.support.reference import least_squares_attack
 from tests.support.tables import UCI, anyway, blobs, named, read, save, smallest_crowd
@@ -35,7 +39,7 @@ def test_public_tables_are_published_safely_with_and_without_their_class(data, o
     if classes.value_counts().min() >= 20:
         release(source, out, Job(keep=[classes.name], clusters=2, overwrite=True))
         assert smallest_crowd(out) >= 20
-        assert read(out)[classes.name].value_counts().equals(classes.value_counts())
+        assert sorted(read(out)[classes.name]) == sorted(classes)
     else:
         assert f"kept {classes.name!r}" in str(
             refused(source, out.parent / "kept", keep=classes.name)
@@ -129,16 +133,47 @@ def test_many_rows_for_each_person(tmp_path, out):
     assert release(source, out, Job(person="none")).published
 
 
-def test_one_wild_income(people, tmp_path, out):
+@pytest.mark.parametrize("wild", [1, 90])
+def test_wild_incomes(people, tmp_path, out, wild):
     frame = people.to_pandas()
-    frame.loc[17, "income"] = 999_999_999
+    frame.loc[17 : 16 + wild, "income"] = 999_999_999
     source = save(tmp_path / "source", frame[["age", "income", "segment"]], 3)
     for sample in (300, 6_000):
         job = Job(method="microaggregate", label="segment", sample=sample, overwrite=True)
         report = release(source, out, job)
-        assert [column.clipped for column in report.columns] == [0, 1, 0]
-        assert report.clustering.accuracy > 0.99
+        assert [column.clipped for column in report.columns] == [0, wild, 0]
+        assert report.clustering.accuracy > 0.995 - wild / 6_000
         assert 1 < read(out)["income"].max() < 2
+
+
+def test_a_few_busy_people_get_no_group_of_their_own(tmp_path, out):
+    person = np.r_[np.arange(3_000), np.repeat(np.arange(30), 40)]
+    columns = {**named(blobs(3_000)[person]), "user_id": person, "k": person % 2}
+    source, key = save(tmp_path / "source", columns, 3), tmp_path / "key.json"
+    release(source, out, Job(pseudonym="user_id", keep="k", key=key))
+    pseudonyms = pq.read_table(out)["user_id"]
+    assert len(pseudonyms.unique()) == len(person)  # Or a person's groups could be tied together.
+    who = Pseudonyms.of(Key.read(Location.parse(key)).secret).open(pseudonyms)[:, 0]
+    assert read(out).assign(who=who).groupby(["c1", "k"])["who"].nunique().min() >= 20
+
+
+def test_one_persons_many_rows_do_not_hide_their_kept_value(tmp_path, out):
+    person = np.r_[np.arange(1_000), [0] * 30]
+    source = save(tmp_path / "source", {**named(blobs(1_030)), "user_id": person, "k": person == 0})
+    assert refused(source, out, keep="k").report.risk.reidentification == 1
+
+
+def test_rare_kept_values_count_even_where_no_attack_on_the_sample_meets_them(tmp_path, out):
+    source = save(tmp_path / "source", {**named(blobs(20_000)), "k": np.arange(20_000) == 7})
+    assert "kept 'k'" in str(refused(source, out, method="noise:scale=50", keep="k"))
+
+
+def test_a_small_table_does_not_pass_by_luck(data):
+    for seed in range(6):
+        [noise] = compare(
+            data / "uci/pima.parquet", ["noise:scale=2"], Job(clusters=2), seed=seed
+        ).methods
+        assert not noise.risk.is_acceptable
 
 
 def test_too_few_rows(people, tmp_path, out):

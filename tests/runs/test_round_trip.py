@@ -76,6 +76,15 @@ def test_the_wrong_key_or_mangled_pseudonyms(released, lake, tmp_path, out):
     assert not out.exists()
 
 
+def test_nothing_of_the_owners_is_written_inside_a_release(released, lake, tmp_path):
+    folder, key = released
+    cluster(folder, tmp_path / "labels", 3)
+    with pytest.raises(InputError, match="handed out"):
+        link(lake, tmp_path / "labels", folder / "linked", key)
+    with pytest.raises(InputError, match="handed out"):
+        release(lake, tmp_path / "other", Job(key=folder / "keys" / "new.json"))
+
+
 def test_cluster_needs_a_whole_release_and_replaces_only_labels(released, lake, tmp_path, out):
     with pytest.raises(InputError, match=r"no _ppdm\.json"):
         cluster(lake, out, 3)

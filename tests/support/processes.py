@@ -11,6 +11,11 @@ from pathlib import Path
 from distributed.security import Security
 
 BIN = Path(sys.executable).parent
+CLUSTER_ENV = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s",
+    "DASK_DISTRIBUTED__P2P__COMM__RETRY__COUNT": "1",
+}
 
 
 def ppdm(*arguments, **options):
@@ -77,7 +82,7 @@ class Cluster:
         return workers
 
     def _start(self, arguments, env=None, prefix=()):
-        everything = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | self.env | (env or {})
+        everything = os.environ | CLUSTER_ENV | self.env | (env or {})
         with self.log.open("a") as log:
             command = [*prefix, BIN / "dask", *arguments]
             process = subprocess.Popen(
