@@ -1,5 +1,7 @@
 """The `ppdm` command. Each run is imported when it is called, so that --help is quick."""
 
+import atexit
+import gc
 import shlex
 import signal
 import sys
@@ -265,6 +267,9 @@ def _run(run: Callable[..., "Result"], *arguments: Any, **options: Any) -> None:
 
 
 def main() -> None:
+    # Searching the libraries' objects for cycles, while importing and at exit, costs 0.4 seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that staging is cleared.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -22,7 +22,7 @@ class Secret:
         return Secret(hmac.digest(self.value, ascii(purpose).encode(), "sha256"))
 
     def rng(self, *purpose: str | int | bytes) -> np.random.Generator:
-        return np.random.Generator(np.random.PCG64(int.from_bytes(self.derive(*purpose).value)))
+        return np.random.Generator(np.random.SFC64(int.from_bytes(self.derive(*purpose).value)))
 
     def tag(self, *purpose: str | int | bytes) -> str:
         """A 64-bit name that is safe to show."""
