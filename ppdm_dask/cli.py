@@ -112,7 +112,9 @@ def _root(
 
 @app.command()
 def demo(
-    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to.")] = Path("ppdm-demo"),
+    folder: Annotated[
+        Path, Argument(metavar="FOLDER", help="A new folder, or an earlier demo.")
+    ] = Path("ppdm-demo"),
 ) -> None:
     """Make a sample lake, and run every command on it."""
     from ppdm_dask.runs.demo import prepare

@@ -73,7 +73,7 @@ class Category(BaseModel, frozen=True, defer_build=True):
         entries, places = coded(column.cast(pa.string()) if column.type == pa.null() else column)
         pool = len(self.values)
         known = pc.index_in(entries, pa.array(self.values, entries.type)).fill_null(pool)
-        return np.append(known.to_numpy(), pool).astype(np.int16)[places]
+        return np.append(known.to_numpy(), [pool]).astype(np.int16)[places]
 
     def drift(self, profile: Profile) -> float:
         moved = np.subtract(_shares(self.name, self.values, profile), self.shares)

@@ -14,6 +14,7 @@ from ppdm_dask.linalg.geometry import (
 from ppdm_dask.summary import Array
 
 TRIAL_ROWS = 3_000
+JURY_ROWS = 15_000  # More than the starts saw, or luck would choose between near-equal optima.
 MOST_ROUNDS = 50
 SETTLED = 1e-3  # The share of rows that may still be moving.
 
@@ -24,7 +25,8 @@ def kmeans(points: Array, clusters: int, rng: np.random.Generator, starts: int =
     scaled = in_frame(points, origin, unit)
     trial = scaled[some_rows(len(points), max(TRIAL_ROWS, 20 * clusters), rng)]
     attempts = [_lloyd(trial, _spread_out(trial, clusters, rng)) for _ in range(starts)]
-    best = min(attempts, key=lambda centres: squared_distances(centres, trial).min(axis=0).sum())
+    jury = np.asfortranarray(scaled[:: -(-len(points) // JURY_ROWS)])
+    best = min(attempts, key=lambda centres: squared_distances(centres, jury).min(axis=0).sum())
     return _lloyd(scaled, best).astype(np.float64) * unit + origin
 
 

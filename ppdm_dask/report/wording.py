@@ -34,6 +34,8 @@ def _findings(method: Assessment) -> str:
     stay = f"{percent(1 - quality.error_rate)} of people stay in their cluster"
     if quality.rerun_error_rate > 0.02:
         stay += f" (as do {percent(1 - quality.rerun_error_rate)} when the original is reclustered)"
+    elif quality.error_rate > 0.1 and quality.excess_cost is not None:
+        stay += f" (the clusters found instead are {percent(max(quality.excess_cost, 0))} looser)"
     return (
         f"Among the most exposed people, an attacker finds {found} in 100 "
         f"(the limit is {risk.limit * 100:g}), and {stay}."
