@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.support.processes import ppdm
+from tests.support.processes import BIN, ppdm
 from tests.support.tables import read, save
 
 
@@ -45,6 +45,13 @@ def test_bad_usage_is_one_line_and_exits_with_2(lake, tmp_path, options):
     result = ppdm("release", lake, tmp_path / "out", *options)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_closed_pipe_does_not_change_the_exit_status(lake, out):
+    command = [BIN / "ppdm", "release", lake, out]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0
 
 
 def test_names_stay_text(tmp_path):

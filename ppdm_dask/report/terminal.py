@@ -1,6 +1,7 @@
 """Results on the terminal. Every string goes in as text, and never as markup."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from rich import box
 from rich.console import Console
@@ -21,6 +22,12 @@ from ppdm_dask.report.model import (
 from ppdm_dask.report.wording import figure, percent, verdict
 
 CLUSTERS_ACROSS = 4
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        with suppress(SystemExit):  # `| head` must not change the exit status of a finished run.
+            super().on_broken_pipe()
 
 
 def show(result: Result) -> None:
@@ -144,7 +151,7 @@ def _some(items: Iterable[str], most: int = 8) -> str:
 
 
 def _say(line: str, style: str = "") -> None:
-    Console(soft_wrap=True).print(Text(printable(line), style))
+    _Console(soft_wrap=True).print(Text(printable(line), style))
 
 
 def _table(header: Sequence[object], rows: Iterable[Sequence[object]], text: int) -> None:
@@ -154,4 +161,4 @@ def _table(header: Sequence[object], rows: Iterable[Sequence[object]], text: int
         table.add_column(Text(printable(title)), justify="left" if index < text else "right")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=10_000).print(table)
+    _Console(width=10_000).print(table)
