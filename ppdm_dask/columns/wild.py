@@ -42,7 +42,7 @@ class Fence(BaseModel, frozen=True, defer_build=True):
 
     def clip(self, values: Array) -> tuple[Array, int]:
         """The tamed values, and how many were wild."""
-        if not len(values) or self.admits(np.fmin.reduce(values), np.fmax.reduce(values)):
+        if not len(values) or self.admits(*(float(f.reduce(values)) for f in (np.fmin, np.fmax))):
             return values, 0
         wild = np.abs(values - self.median) > self.reach
         return np.where(wild, np.clip(values, self.low, self.high), values), int(wild.sum())

@@ -109,7 +109,10 @@ def choose_clusters(points: Array, rng: np.random.Generator) -> int:
         other = np.where(member, np.inf, sums / sizes).min(axis=1)
         return float(np.mean((other - own) / np.maximum(own, other) * (peers > 0)))
 
-    return max(CLUSTERS_TRIED, key=silhouette)
+    scores = {clusters: silhouette(clusters) for clusters in CLUSTERS_TRIED}
+    best = max(scores.values())
+    # Of near ties, the finer clustering is the sterner test of a release.
+    return max((k for k, score in scores.items() if score >= 0.95 * best > 0), default=2)
 
 
 def _label_of_nearest(known: Array, labels: Array, points: Array) -> Array:

@@ -79,12 +79,18 @@ def _auction(points: Array, sites: Array, size: int) -> tuple[Array, Array]:
     norms, narrow = squared_norms(points), sites.astype(points.dtype)
     paid = squared_norms(points - narrow[labels])
     margin = 0.02 * paid.mean() + 1e-5 * norms.mean()  # Ends bidding wars, and outweighs rounding.
-    for _ in range(BIDS_PER_GROUP * len(sites)):
+    for bid in range(BIDS_PER_GROUP * len(sites)):
         site = counts.argmin()
         if counts[site] >= size:
             break
         distances = norms - 2 * (points @ narrow[site]) + narrow[site] @ narrow[site]
-        handicaps[site] = -np.partition(distances - paid, size - 1)[size - 1] - margin
+        prices = np.partition(distances - paid, size)
+        enough, next_dearest = prices[:size].max(), prices[size]
+        # With hardly a row to spare, generous bids never settle, so later ones take none extra.
+        is_late = bid > BIDS_PER_GROUP * len(sites) // 2 and next_dearest > enough
+        handicaps[site] = -enough - (
+            min(margin, (next_dearest - enough) / 2) if is_late else margin
+        )
         offer = distances + handicaps[site]
         won = np.flatnonzero(offer < paid)
         counts -= np.bincount(labels[won], minlength=len(sites))

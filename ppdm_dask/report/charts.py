@@ -62,7 +62,7 @@ def clusters(patches: list[Patch]) -> Axes:
     axes = _axes()
     if patches:
         x, y, cluster, rows = np.array(sorted(patches, key=lambda patch: -patch.rows)).T
-        largest = (260 / max(np.ptp(x), np.ptp(y) * 4 / 3, 8)) ** 2 * 1.6
+        largest = (260 / np.max([np.ptp(x), np.ptp(y) * 4 / 3, 8])) ** 2 * 1.6
         colours = [PALETTE[number % len(PALETTE)] for number in cluster]
         axes.scatter(x, y, largest * (rows / rows.max()) ** 0.7, colours, alpha=0.8, linewidths=0)
     else:

@@ -101,7 +101,7 @@ def test_groups_are_full_and_their_centres_are_their_means(kind, rows):
     released = Microaggregate(groups=30, random_state=0).fit_transform(table)
     centres, group, sizes = np.unique(released, axis=0, return_inverse=True, return_counts=True)
     assert sizes.min() >= 20
-    assert (kind == "identical") + len(sizes) in range(2 if kind == "blobs" else 1, 31)
+    assert (2 if kind == "blobs" else 1) <= len(sizes) <= (1 if kind == "identical" else 30)
     np.testing.assert_allclose(centres[0], table[group == 0].mean(axis=0), rtol=1e-9, atol=1e-9)
 
 
