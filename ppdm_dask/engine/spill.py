@@ -7,8 +7,10 @@ This file has no name, so the system frees it however the process ends.
 import pickle
 import tempfile
 import threading
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import dask
@@ -19,18 +21,20 @@ class Spill:
         folder = dask.config.get("temporary-directory", None)
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._lock = threading.Lock()
-        self._places: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+        # For each bucket, a sender, a start and a size. Packed, as there is one for every parcel.
+        self._places: dict[int, array[int]] = defaultdict(partial(array, "q"))
 
     def put(self, sender: int, parcels: dict[int, Any]) -> None:
         for bucket, parcel in parcels.items():
             data = pickle.dumps(parcel, 5)
             with self._lock:
-                self._places[bucket].append((sender, self._file.seek(0, 2), len(data)))
+                self._places[bucket].extend((sender, self._file.seek(0, 2), len(data)))
                 self._file.write(data)
 
     def get(self, bucket: int) -> Iterator[Any]:
         """The bucket's parcels, in the order of their senders."""
-        for _, start, size in sorted(self._places.pop(bucket)):
+        places = self._places.pop(bucket)
+        for _, start, size in sorted(zip(places[::3], places[1::3], places[2::3], strict=True)):
             with self._lock:
                 self._file.seek(start)
                 data = self._file.read(size)

@@ -1,5 +1,6 @@
 """All or nothing: parts are written out of sight, and appear together."""
 
+import os
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -21,6 +22,10 @@ class Staging(ABC):
         dest.check_writable(f"the {kind}")
         if dest.store.isfile(dest.path):
             raise InputError(f"{dest} is a file. Choose a new or empty folder.")
+        if dest.is_local and os.path.ismount(dest.path):
+            raise InputError(
+                f"{dest} is a mount point, which can't be replaced. Name a folder in it."
+            )
         self._earlier = self._check_dest()
 
     @contextmanager

@@ -28,9 +28,7 @@ def risk_of(original: Original, audit: Audit, cells: Counts | None) -> Risk:
         reason = f"groups and kept values make over {MOST_CELLS:,} combinations, too many to check"
     elif cells:
         rate, reason = 1 / cells.smallest, _among(cells.smallest)
-    elif (
-        1 / (alike := min(original.rarest_kept.values(), default=math.inf)) > audit.reidentification
-    ):
+    elif 1 / (alike := _fewest_alike(original)) > audit.reidentification:
         rate, reason = 1 / alike, _among(alike)
     else:
         rate, reason = audit.reidentification, audit.worst
@@ -73,6 +71,11 @@ def refusal(original: Original, chain: Chain, risk: Risk, refitted: bool) -> str
         f"limit of {risk.limit * 100:g}%, because {risk.reason}. {' '.join(mends)} "
         f"To publish it anyway, give --max-risk {anyway:g}."
     ).replace("  ", " ")
+
+
+def _fewest_alike(original: Original) -> float:
+    """By their kept values alone."""
+    return min(original.rarest_kept.values(), default=math.inf)
 
 
 def _among(alike: float) -> str:

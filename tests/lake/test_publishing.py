@@ -163,6 +163,12 @@ def test_a_run_that_loses_after_its_last_check_still_says_so(lake, out, monkeypa
     assert contents(out) == won
 
 
+def test_a_mount_point_is_refused_before_the_work(lake, out, monkeypatch):
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == str(out))
+    with pytest.raises(InputError, match="mount point"):
+        release(lake, out)
+
+
 def test_dest_keeps_its_permissions(lake, out):
     out.mkdir(mode=0o700)
     for _ in range(2):
