@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import dask
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -66,6 +67,7 @@ def test_counts_of_text_stay_bounded_and_keep_the_common_values(tmp_path, out, m
 def test_memory_does_not_grow_with_rows(tmp_path, monkeypatch, method):
     monkeypatch.setattr("ppdm_dask.lake.lake.BLOCK_ROWS", 20_000)
     monkeypatch.setattr("ppdm_dask.engine.buckets.BUCKET_BYTES", 400_000)
+    monkeypatch.setitem(dask.config.config, "num_workers", 1)  # Or luck decides which peaks meet.
     peaks = []
     for run, rows in enumerate([200, 200_000, 2_000_000]):  # The first one only imports.
         source = save(tmp_path / f"in{run}", named(blobs(rows, 4)), 10)
