@@ -44,8 +44,9 @@ def attack(scene: Scene) -> KnownRows | None:
         known = people.known[:count]
         found = Rate.of(targets[:0])
         for search in (s for guess in _guesses(scene, known) for s in scene.plain_searches(guess)):
-            if found.rate < 1:
-                found = most_successful(Rate.of(search(targets)), found)
+            found = most_successful(Rate.of(search(targets)), found)
+            if found.rate == 1:
+                break
         curve.append(Progress(count, found, best_inverse(scene, known)[0]))
     best = scene.reidentify(_every_search(scene))
     curve.append(Progress(len(people.known), best.everyone, best_inverse(scene, people.known)[0]))

@@ -104,8 +104,7 @@ class Category(BaseModel, frozen=True, defer_build=True):
 
 
 def _shares(name: str, values: Sequence[str], profile: Profile) -> list[float]:
-    seen = profile.commonest[name].counts if name in profile.commonest else {}
-    counts = [seen.get(value, 0) for value in values]
+    counts = profile.rows_with(name, values)
     return [count / profile.rows for count in [*counts, profile.rows - sum(counts)]]
 
 

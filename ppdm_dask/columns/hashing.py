@@ -62,6 +62,6 @@ def _floats_as_text(values: pa.Array) -> pa.Array:
 
     # One null makes pandas store integers as floats. Zero is left alone, to keep its sign.
     floats = np.nan_to_num(values.to_numpy(zero_copy_only=False), posinf=0, neginf=0)
-    whole = (floats == np.trunc(floats)) & (floats != 0) & (np.abs(floats) < 2**63)
-    integers = pa.array(np.where(whole, floats, 0).astype(np.int64))
-    return pc.if_else(whole, integers.cast(pa.large_string()), values.cast(pa.large_string()))
+    is_whole = (floats == np.trunc(floats)) & (floats != 0) & (np.abs(floats) < 2**63)
+    integers = pa.array(np.where(is_whole, floats, 0).astype(np.int64))
+    return pc.if_else(is_whole, integers.cast(pa.large_string()), values.cast(pa.large_string()))

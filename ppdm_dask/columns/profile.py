@@ -48,6 +48,11 @@ class Profile:
         index = self.numeric.index(name)
         return Moments(*(values[index] for values in vars(self.moments).values()))
 
+    def rows_with(self, name: str, values: Sequence[str]) -> list[int]:
+        """For each of these texts. A column with no values in this batch has none of them."""
+        seen = self.commonest[name].counts if name in self.commonest else {}
+        return [seen.get(value, 0) for value in values]
+
     def range_of(self, name: str) -> tuple[float, float]:
         moments = self.moments_of(name)
         return float(moments.low), float(moments.high)

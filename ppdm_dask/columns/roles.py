@@ -127,6 +127,11 @@ class Roles:
         return "pseudonym" if name == self.pseudonym else "keep" if name in self.keep else "private"
 
     @property
+    def person(self) -> str | None:
+        """The column that tells people apart, once the roles are settled."""
+        return next(iter(self.people), None)
+
+    @property
     def passed_on(self) -> list[str]:
         """The columns that the release carries beside the transformed ones."""
         return [*_maybe(self.pseudonym), *self.keep]

@@ -83,8 +83,9 @@ class Lake:
 
     def select(self, names: Iterable[str]) -> pa.Schema:
         schema = pa.schema(self.schema.field(name) for name in dict.fromkeys(names))
-        for name in filter(self.unified.conflicts.get, schema.names):
-            raise InputError(self.unified.conflicts[name])
+        for name in schema.names:
+            if name in self.unified.conflicts:
+                raise InputError(self.unified.conflicts[name])
         return schema
 
     def reader(self, names: Iterable[str], visit: Callable[[Block], T]) -> Callable[[Partition], T]:

@@ -109,6 +109,5 @@ def _label(
     pieces = slabs(len(block.table), len(features))
     labels = np.concatenate([labeller(_matrix(columns, rows)) for rows in pieces], dtype=np.int32)
     table = pa.table(restore_types(block.table, carried) | {LABEL: labels})
-    return np.bincount(labels, minlength=clusters), write_part(
-        folder, f"{block.start:012d}{run_id[:12]}", table
-    )
+    parts = write_part(folder, f"{block.start:012d}{run_id[:12]}", table)
+    return np.bincount(labels, minlength=clusters), parts

@@ -25,7 +25,7 @@ def fill_cells(
             "Release it together with another batch."
         )
     if survey.roles.keep or len(survey.one_row_each) < len(survey.sample):
-        sweep = replace(sweep, person=survey.person)
+        sweep = replace(sweep, person=survey.roles.person)
     is_large = survey.lake.rows >= 2 * len(survey.sample)
     if is_large and not survey.roles.keep and not grouped.before.draws_per_row:
         # A group that is full in the sample is full in the lake, which saves a pass.
@@ -34,9 +34,8 @@ def fill_cells(
             return sweep, seen
     cells = sweep.count_cells(survey.lake)
     moves = Moves.filling(cells, centres, size)
-    return replace(sweep, recipe=replace(sweep.recipe, moves=moves)), cells.renamed(
-        moves.destinations
-    )
+    filled = replace(sweep, recipe=replace(sweep.recipe, moves=moves))
+    return filled, cells.renamed(moves.destinations)
 
 
 def rarest_kept(survey: Survey) -> dict[tuple[str, ...], int]:

@@ -25,8 +25,7 @@ def describe_columns(survey: Survey, encoding: Encoding, refitted: bool = True) 
         note = roles.left_out.get(name) or {"keep": "as it is", "pseudonym": "keyed hash"}.get(role)
         pooled = 0
         if isinstance(category := encoded.get(name), Category):
-            seen = profile.commonest[name].counts if name in profile.commonest else {}
-            named = sum(seen.get(value, 0) for value in category.values)
+            named = sum(profile.rows_with(name, category.values))
             pooled = profile.rows - profile.missing[name] - named
             note = f"{encoding.categories}: {len(category.values)} named, {pooled:,} rows pooled"
         if (pooled or note == NEAR_UNIQUE_TEXT) and _reads_as_numbers(survey.sample, name):

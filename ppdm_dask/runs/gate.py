@@ -20,7 +20,7 @@ def risk_of(original: Original, audit: Audit, cells: Counts | None) -> Risk:
     if survey.rows_per_person > MAX_ROWS_PER_PERSON:
         rate = 1.0
         reason = (
-            f"{survey.person!r} has {survey.rows_per_person:,.1f} rows for each value, "
+            f"{survey.roles.person!r} has {survey.rows_per_person:,.1f} rows for each value, "
             "so rows that look alike may all be one person's"
         )
     elif cells and cells.overflowed:
@@ -34,7 +34,9 @@ def risk_of(original: Original, audit: Audit, cells: Counts | None) -> Risk:
         rate, reason = audit.reidentification, audit.worst
         basis = basis if survey.holds_every_row else "sample"
     smallest = cells.smallest if cells else None
-    return Risk(rate, limit, reason, basis, smallest, survey.person, survey.rows_per_person, audit)
+    return Risk(
+        rate, limit, reason, basis, smallest, survey.roles.person, survey.rows_per_person, audit
+    )
 
 
 def refusal(original: Original, chain: Chain, risk: Risk, refitted: bool) -> str:

@@ -46,6 +46,6 @@ def inspect(
         Column(field.name, str(field.type), *describe(field.name), profile.missing[field.name])
         for field in lake.schema
     ]
-    person = next(iter(roles.people), None)
+    person = roles.person
     rows_per_person = profile.rows_per_value(person) if person else 1.0
     return Inspection(lake.rows, len(listing.files), columns, person, rows_per_person)

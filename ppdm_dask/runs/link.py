@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 HASH = ["high", "low"]
-_WHOLE_NUMBERS = (pa.types.is_integer, pa.types.is_boolean, pa.types.is_floating)
+_NUMERIC_LABELS = (pa.types.is_integer, pa.types.is_boolean, pa.types.is_floating)
 
 Parcel = dict[str, list[pa.Table]]
 
@@ -117,7 +117,7 @@ def _label_column(schema: pa.Schema, identifier: str, given: str | None) -> str:
     if name not in others:
         raise InputError(f"{unknown('label column', name, others)} Name it with --label-column.")
     kind = value_type(schema.field(name).type)
-    if kind_of(kind) != "category" and not any(test(kind) for test in _WHOLE_NUMBERS):
+    if kind_of(kind) != "category" and not any(test(kind) for test in _NUMERIC_LABELS):
         raise InputError(f"The label column {name!r} is {kind}. Use whole numbers or text.")
     return name
 

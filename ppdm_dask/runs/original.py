@@ -30,10 +30,8 @@ class Original:
 
     @cached_property
     def yardstick(self) -> Yardstick:
-        algorithm, secret = (
-            Algorithm.parse(self.job.algorithm),
-            self.survey.secret.derive("cluster"),
-        )
+        algorithm = Algorithm.parse(self.job.algorithm)
+        secret = self.survey.secret.derive("cluster")
         return Yardstick(self.values, algorithm, self.job.clusters, self.survey.classes, secret)
 
     @cached_property

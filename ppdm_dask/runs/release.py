@@ -123,13 +123,14 @@ def _report(trial: Trial, outcome: Outcome | None, dest: Location, refitted: boo
     # Cells are counted again on the rows that were written, and that count has the last word.
     assessment = trial.assess(outcome)
     published = outcome is not None and assessment.risk.is_acceptable
+    why_not = (
+        None if published else refusal(trial.original, recipe.chain, assessment.risk, refitted)
+    )
     is_stored = job.key and (published or not refitted)
     return Report(
         **vars(assessment),
         published=published,
-        refusal=None
-        if published
-        else refusal(trial.original, recipe.chain, assessment.risk, refitted),
+        refusal=why_not,
         rows=survey.lake.rows,
         source=str(survey.lake.listing.source),
         destination=str(dest),

@@ -75,16 +75,14 @@ class Survey:
         codes[known] = np.unique(labels[known], return_inverse=True)[1]
         return codes
 
-    @property
-    def person(self) -> str | None:
-        return next(iter(self.roles.people), None)
-
     @cached_property
     def one_row_each(self) -> Array:
         """The positions, in the sample, of each person's first row."""
-        if self.person is None:
+        if self.roles.person is None:
             return np.arange(len(self.sample))
-        return np.sort(np.unique(person_hashes(self.sample[self.person], 0), return_index=True)[1])
+        return np.sort(
+            np.unique(person_hashes(self.sample[self.roles.person], 0), return_index=True)[1]
+        )
 
     def width(self, encoded: int) -> int:
         """How wide rows get, in numbers of 4 bytes. Decoded, kept text takes its full length."""
