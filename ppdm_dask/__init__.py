@@ -7,6 +7,11 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from ppdm_dask.attacks import audit as audit
+    from ppdm_dask.commands.cluster import cluster as cluster
+    from ppdm_dask.commands.compare import compare as compare
+    from ppdm_dask.commands.inspect import inspect as inspect
+    from ppdm_dask.commands.link import link as link
+    from ppdm_dask.commands.release import release as release
     from ppdm_dask.errors import InputError as InputError
     from ppdm_dask.errors import PpdmError as PpdmError
     from ppdm_dask.errors import RiskTooHigh as RiskTooHigh
@@ -21,11 +26,6 @@ if TYPE_CHECKING:
     from ppdm_dask.estimators import Rotate as Rotate
     from ppdm_dask.estimators import Shear as Shear
     from ppdm_dask.job import Job as Job
-    from ppdm_dask.runs.cluster import cluster as cluster
-    from ppdm_dask.runs.compare import compare as compare
-    from ppdm_dask.runs.inspect import inspect as inspect
-    from ppdm_dask.runs.link import link as link
-    from ppdm_dask.runs.release import release as release
 
 # Loaded on first use: scikit-learn alone takes longer to import than a small release takes to run.
 _HOMES = {
@@ -34,7 +34,7 @@ _HOMES = {
     **dict.fromkeys(["InputError", "PpdmError", "RiskTooHigh", "RunError"], "errors"),
     **dict.fromkeys(["Fuzzy", "Shear", "SVD", "PCA", "LU"], "estimators"),
     **dict.fromkeys(["Rotate", "Project", "Noise", "Microaggregate"], "estimators"),
-    **{run: f"runs.{run}" for run in ["cluster", "compare", "inspect", "link", "release"]},
+    **{run: f"commands.{run}" for run in ["cluster", "compare", "inspect", "link", "release"]},
 }
 __all__ = list(_HOMES)
 

@@ -83,7 +83,7 @@ class ReleaseOperator(BaseOperator):
 
     def _job(self, scheduler: str | None) -> "Job":
         from ppdm_dask.job import Job
-        from ppdm_dask.lake import Location
+        from ppdm_dask.location import Location
 
         if isinstance(self.job, str | Path):
             job = Job.from_file(self.job)

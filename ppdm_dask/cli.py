@@ -117,7 +117,7 @@ def demo(
     ] = Path("ppdm-demo"),
 ) -> None:
     """Make a sample lake, and run every command on it."""
-    from ppdm_dask.runs.demo import prepare
+    from ppdm_dask.commands.demo import prepare
 
     for purpose, arguments in prepare(folder):
         typer.echo(f"\n# {purpose}")

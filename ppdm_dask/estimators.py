@@ -15,11 +15,11 @@ from xxhash import xxh3_128_digest
 
 from ppdm_dask import methods
 from ppdm_dask.errors import InputError
+from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linalg.tall import by_rows, finite, reduce_rows
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE
 from ppdm_dask.measures.tables import matrices, sampled
 from ppdm_dask.methods.step import Inputs, Step
-from ppdm_dask.secret import Secret
 from ppdm_dask.settings import checked
 from ppdm_dask.summary import Array, slabs, summarise
 

@@ -17,7 +17,7 @@ from pydantic import (
 
 from ppdm_dask.columns.encoding import Categories
 from ppdm_dask.errors import InputError, unknown
-from ppdm_dask.lake import Location, PathLike
+from ppdm_dask.location import Location, PathLike
 from ppdm_dask.measures.algorithms import MAX_CLUSTERS, Algorithm
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE
 from ppdm_dask.methods.chain import Chain

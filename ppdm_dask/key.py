@@ -12,9 +12,9 @@ from ppdm_dask.columns.encoding import Encoding
 from ppdm_dask.columns.kinds import kind_of
 from ppdm_dask.errors import InputError, RunError
 from ppdm_dask.job import Job
-from ppdm_dask.lake import Location
+from ppdm_dask.keys.secret import Secret
+from ppdm_dask.location import Location
 from ppdm_dask.methods.chain import Chain
-from ppdm_dask.secret import Secret
 
 FORMAT = 1
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-from ppdm_dask import secret
+from ppdm_dask.keys import secret
 from tests.support import lakes as made
 from tests.support.processes import Cluster
 
@@ -62,7 +62,7 @@ def out(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a small lake behave like a large one, with many partitions."""
-    monkeypatch.setattr("ppdm_dask.lake.lake.BLOCK_ROWS", 500)
+    monkeypatch.setattr("ppdm_dask.sources.parquet.lake.BLOCK_ROWS", 500)
 
 
 @pytest.fixture(scope="module")

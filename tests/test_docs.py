@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from ppdm_dask import Job, release
+from ppdm_dask.commands.demo import customers
 from ppdm_dask.measures import accuracy
-from ppdm_dask.runs.demo import customers
 from tests.support.processes import BIN, ppdm
 from tests.support.tables import read
 

@@ -9,9 +9,9 @@ from ppdm_dask.attacks import inference, insider, known_rows, population
 from ppdm_dask.attacks.people import People
 from ppdm_dask.attacks.scene import Reidentification, Scene
 from ppdm_dask.errors import InputError
+from ppdm_dask.keys.secret import Secret
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE
 from ppdm_dask.measures.tables import column_names, matrices, sampled
-from ppdm_dask.secret import Secret
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from ppdm_dask.columns.kinds import coded, kind_of, numbers
+from ppdm_dask.arrow import coded
+from ppdm_dask.columns.kinds import kind_of, numbers
 from ppdm_dask.columns.profile import Profile
 from ppdm_dask.columns.wild import Fence
 from ppdm_dask.errors import InputError

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from ppdm_dask.lake.types import TEXT_TYPES, value_type
+from ppdm_dask.arrow import TEXT_TYPES, value_type, whole
 from ppdm_dask.summary import Array
 
 Kind = Literal["number", "time", "category", "other"]
@@ -27,19 +27,6 @@ def kind_of(declared: pa.DataType) -> Kind:
     if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
         return "time"
     return "number" if any(test(kind) for test in _NUMBERS) else "other"
-
-
-def whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def coded(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
-    """The column's dictionary, and each row's place in it. Nulls point just past its end."""
-    array = whole(column)
-    if not pa.types.is_dictionary(array.type):
-        array = array.dictionary_encode()
-    places = array.indices.fill_null(len(array.dictionary)) if array.null_count else array.indices
-    return array.dictionary, places.to_numpy()
 
 
 def numbers(column: pa.ChunkedArray) -> Array:

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_digest
 
-from ppdm_dask.columns.hashing import hashes, row_hashes
-from ppdm_dask.columns.kinds import coded, kind_of, numbers, whole
+from ppdm_dask.arrow import coded, plain, whole
+from ppdm_dask.columns.kinds import kind_of, numbers
 from ppdm_dask.columns.sketches import Commonest, Distinct
 from ppdm_dask.columns.wild import Fence
 from ppdm_dask.errors import InputError
-from ppdm_dask.lake import Block, plain
+from ppdm_dask.keys.hashing import hashes, row_hashes
+from ppdm_dask.sources import Block
 from ppdm_dask.summary import Array, Moments, Summary, merge, slabs
 
 LARGEST_VALUE = 1e100  # Squares of anything larger overflow when they are added up.
@@ -132,8 +133,9 @@ class Profiler:
             moments = Moments.of(slab)
             if self.strict and (np.fmax(-moments.low, moments.high) > LARGEST_VALUE).any():
                 row, column = np.argwhere(np.abs(slab) > LARGEST_VALUE)[0]
+                file = block.origin(block.positions[rows.start + row])
                 raise InputError(
-                    f"Column {list(values)[column]!r} in {block.file_of(rows.start + row)} holds "
+                    f"Column {list(values)[column]!r} in {file} holds "
                     f"an infinite value, or one beyond {LARGEST_VALUE:g}. Make it null, or --drop "
                     "the column."
                 )

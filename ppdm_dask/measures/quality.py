@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ppdm_dask.errors import InputError
+from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linalg.geometry import scatter
 from ppdm_dask.measures import agreement
 from ppdm_dask.measures.algorithms import MAX_CLUSTERS, Algorithm, KMeans, choose_clusters
 from ppdm_dask.measures.tables import matrices, sampled
-from ppdm_dask.secret import Secret
 from ppdm_dask.summary import Array
 
 DEFAULT_SAMPLE = 50_000

@@ -1,0 +1,68 @@
+"""Arrow types and columns, with the differences between writers taken out."""
+
+import pyarrow as pa
+from pyarrow import types
+
+from ppdm_dask.summary import Array
+
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+
+
+def value_type(kind: pa.DataType) -> pa.DataType:
+    """The type of the values, however they are stored: at no depth a dictionary or metadata."""
+    if types.is_dictionary(kind):
+        return value_type(kind.value_type)
+    if types.is_struct(kind):
+        return pa.struct(map(_bare, kind))
+    if types.is_map(kind):
+        return pa.map_(_bare(kind.key_field), _bare(kind.item_field))
+    if types.is_fixed_size_list(kind):
+        return pa.list_(_bare(kind.value_field), kind.list_size)
+    if types.is_nested(kind):
+        return (pa.list_ if types.is_list(kind) else pa.large_list)(_bare(kind.value_field))
+    if types.is_string_view(kind):
+        return pa.string()
+    return pa.binary() if types.is_binary_view(kind) else kind
+
+
+def wider(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
+    """A type that holds the values of both; None if there is none."""
+    if first == second:
+        return first
+    for one, other in ((first, second), (second, first)):
+        if types.is_floating(one) and (types.is_decimal(other) or types.is_integer(other)):
+            return pa.float64()
+        if types.is_decimal(one) and types.is_integer(other):
+            return wider(one, pa.decimal128(20, 0))
+        if types.is_timestamp(one) and types.is_date(other):
+            return one
+        if types.is_timestamp(one) and types.is_timestamp(other) and one.tz and other.tz:
+            second = pa.timestamp(second.unit, first.tz)  # The same instants, shown another way.
+    try:
+        pair = [pa.schema([("", kind)]) for kind in (first, second)]
+        return pa.unify_schemas(pair, promote_options="permissive").types[0]
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        return None
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def coded(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
+    """The column's dictionary, and each row's place in it. Nulls point just past its end."""
+    array = whole(column)
+    if not pa.types.is_dictionary(array.type):
+        array = array.dictionary_encode()
+    places = array.indices.fill_null(len(array.dictionary)) if array.null_count else array.indices
+    return array.dictionary, places.to_numpy()
+
+
+def plain(table: pa.Table) -> pa.Table:
+    """With dictionaries decoded, so that no unused entry travels with the rows."""
+    columns = [column.cast(value_type(column.type)) for column in table.columns]
+    return pa.table(columns, table.column_names)
+
+
+def _bare(field: pa.Field) -> pa.Field:
+    return pa.field(field.name, value_type(field.type), field.nullable)

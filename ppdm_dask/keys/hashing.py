@@ -1,0 +1,67 @@
+"""Hashes of values of any type, for counting them in bounded memory."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.arrow import coded, whole
+from ppdm_dask.keys.cmac import cmac
+from ppdm_dask.summary import Array
+
+_COUNTING_KEY = bytes(16)  # These hashes never leave the run.
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def hashes(values: pa.Array) -> Array:
+    """64 bits for each value."""
+    return cmac(as_bytes(values), _COUNTING_KEY)[:, 0]
+
+
+def row_hashes(table: pa.Table, names: Sequence[str]) -> Array:
+    """64 bits for each row, equal where the named columns are equal."""
+    combined = np.zeros(len(table), np.uint64)
+    for name in names:
+        column = table[name]
+        if not pa.types.is_dictionary(column.type):
+            column = pa.chunked_array([as_bytes(whole(column))])
+        values, places = coded(column)
+        combined = combined * _ODD + np.append(hashes(values), _ODD)[places]
+    return combined
+
+
+def person_hashes(column: pa.ChunkedArray, start: int) -> Array:
+    """A row with no identifier is taken for a person of its own. `start` is its table's place."""
+    hashed = row_hashes(pa.table([column], ["person"]), ["person"])
+    if column.null_count:
+        unknown = np.flatnonzero(column.is_null().to_numpy())
+        hashed[unknown] = (unknown + start).astype(np.uint64) * _ODD
+    return hashed
+
+
+def as_bytes(values: pa.Array) -> pa.LargeBinaryArray:
+    """The same bytes for 7, whether a file stores it as an integer, a float or text."""
+    if isinstance(values, pa.ExtensionArray):
+        values = values.storage
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if pa.types.is_nested(values.type):
+        texts = [None if value is None else repr(value) for value in values.to_pylist()]
+        values = pa.array(texts, pa.large_string())
+    elif pa.types.is_floating(values.type):
+        values = _floats_as_text(values.cast(pa.float64()))
+    elif pa.types.is_temporal(values.type):
+        values = values.view(pa.int64() if values.type.bit_width == 64 else pa.int32())
+    if "binary" not in str(values.type):
+        values = values.cast(pa.large_string())
+    return values.cast(pa.large_binary())
+
+
+def _floats_as_text(values: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    # One null makes pandas store integers as floats. Zero is left alone, to keep its sign.
+    floats = np.nan_to_num(values.to_numpy(zero_copy_only=False), posinf=0, neginf=0)
+    is_whole = (floats == np.trunc(floats)) & (floats != 0) & (np.abs(floats) < 2**63)
+    integers = pa.array(np.where(is_whole, floats, 0).astype(np.int64))
+    return pc.if_else(is_whole, integers.cast(pa.large_string()), values.cast(pa.large_string()))

@@ -1,0 +1,111 @@
+"""What every source is to the rest of the program: a schema, and rows that come in blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.engine import Runner
+from ppdm_dask.location import Location
+from ppdm_dask.summary import Array, merge
+
+T = TypeVar("T")
+
+Partition = Any  # One task's share of a table. Only the table that made it looks inside.
+Scan = Callable[[Partition], Iterator["Block"]]
+
+
+@dataclass(frozen=True, repr=False)
+class Block:
+    """As many rows as a task holds at once, and at least one. Text is dictionary-coded."""
+
+    table: pa.Table
+    start: int  # Tells this block from the others of its pass, and sorts them.
+    origin: Callable[[int], object]  # From a row's position to the name of its file.
+    offsets: Array | None = None  # Each row's distance from `start`, once some are filtered out.
+
+    @property
+    def positions(self) -> Array:
+        """A number for each row: ascending, the same in every pass, and possibly with gaps."""
+        return self.start + (np.arange(len(self.table)) if self.offsets is None else self.offsets)
+
+    def local(self, positions: Array) -> Array:
+        """Of these sorted positions, the ones that fall here, as indices into our rows."""
+        if self.offsets is not None:
+            return np.flatnonzero(np.isin(self.positions, positions))
+        first, last = positions.searchsorted([self.start, self.start + len(self.table)])
+        return positions[first:last] - self.start
+
+    def take(self, rows: Array) -> "Block":
+        """Only these rows, given in ascending order. They keep their positions."""
+        offsets = rows if self.offsets is None else self.offsets[rows]
+        return replace(self, table=self.table.take(rows), offsets=offsets)
+
+
+class Table(ABC):
+    """Rows that are read in passes. A table need not know how many it has."""
+
+    name: str  # For messages and reports.
+    schema: pa.Schema
+    runner: Runner
+    snapshot: str | None = None  # The version being read, if the source has versions.
+    files: int = 0
+
+    @abstractmethod
+    def partitions(self, width: int = 0, held_per_row: float = 0) -> Sequence[Partition]:
+        """One for each task. They depend on the table and the work, and never on the cluster.
+
+        Args:
+            width: How many numbers each row grows to. Wider rows make shorter blocks.
+            held_per_row: The bytes of each row that a task keeps until it ends.
+        """
+
+    @abstractmethod
+    def scan(self, columns: pa.Schema) -> Scan:
+        """A function that reads these columns of a partition. It travels to the workers."""
+
+    def select(self, names: Iterable[str]) -> pa.Schema:
+        """The named columns, once each. Raises InputError for one that can't be read."""
+        return pa.schema(self.schema.field(name) for name in dict.fromkeys(names))
+
+    def count_rows(self) -> int:
+        """A pass, unless the source keeps a count."""
+        return self.reduce("Counting rows", self.schema.names[:1], _length) or 0
+
+    def check_unchanged(self) -> None:  # noqa: B027
+        """Raise RunError if the passes so far may not all have seen the same rows."""
+
+    def reader(self, names: Iterable[str], visit: Callable[[Block], T]) -> Callable[[Partition], T]:
+        """A task that visits a partition's blocks, and merges what the visits return."""
+        return partial(_visit_blocks, self.scan(self.select(names)), visit)
+
+    def reduce(
+        self, title: str, names: Iterable[str], visit: Callable[[Block], T], width: int = 0
+    ) -> T:
+        """One pass over the named columns: `visit` summarises each block, and the results merge."""
+        return self.runner.reduce(title, self.reader(names, visit), self.partitions(width))
+
+
+class Source(Protocol):
+    """A table that has been found, and not yet opened."""
+
+    def open(self, runner: Runner) -> AbstractContextManager[Table]: ...
+
+    def overlaps(self, place: Location) -> bool:
+        """Whether writing at `place` would change the source."""
+
+    def __str__(self) -> str: ...
+
+
+def _visit_blocks(scan: Scan, visit: Callable[[Block], Any], partition: Partition) -> Any:
+    return merge(chain([None], map(visit, scan(partition))))
+
+
+def _length(block: Block) -> int:
+    return len(block.table)
