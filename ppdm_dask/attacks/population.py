@@ -6,7 +6,7 @@ import numpy as np
 
 from ppdm_dask.attacks.rates import Rate, most_successful, recovered
 from ppdm_dask.attacks.scene import Scene
-from ppdm_dask.linalg.qr import Triangle
+from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.summary import Array
 
 ROWS = 4_000
@@ -63,9 +63,9 @@ def _align_axes(released: Array, similar: Array) -> Array:
 
 def _principal(rows: Array) -> tuple[Array, Array]:
     """Scores of unit length, and axes that scale them back. Skewness tells each axis's sign."""
-    triangle = Triangle.of(rows)
-    lengths, axes = triangle.svd(centred=True)
+    factor = RFactor.of(rows)
+    lengths, axes = factor.svd(centred=True)
     real = lengths > lengths[0] * 1e-6
-    scores = (rows - triangle.mean) @ (axes[real].T / lengths[real])
+    scores = (rows - factor.mean) @ (axes[real].T / lengths[real])
     signs = np.where((scores * scores * scores).sum(axis=0) < 0, -1, 1)
     return scores * signs, axes[real] * (signs * lengths[real])[:, None]

@@ -15,7 +15,7 @@ from ppdm_dask.engine import connect
 from ppdm_dask.errors import InputError
 from ppdm_dask.job import DEFAULT_METHOD, Job
 from ppdm_dask.keys.secret import Secret
-from ppdm_dask.linalg.qr import Triangle
+from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.location import PathLike
 from ppdm_dask.methods import STEPS
 from ppdm_dask.methods.chain import Chain, Method
@@ -49,7 +49,7 @@ def compare(
     with connect(job.scheduler, client) as runner, listing.open(runner) as lake:
         roles = assign_roles(lake.schema, job)
         roles.check(lake.schema)
-        factor = any(chain.steps[0].needs is Triangle for chain in chains)
+        factor = any(chain.steps[0].needs is RFactor for chain in chains)
         survey = Survey.take(lake, roles, job.sample, Secret.from_seed(seed), factor)
         fitted = dict(zip(map(str, chains), fit(survey, job, chains), strict=True))
         recipes = [recipe for recipe in fitted.values() if isinstance(recipe, Recipe)]

@@ -21,7 +21,7 @@ from ppdm_dask.errors import InputError, RiskTooHigh
 from ppdm_dask.job import Job
 from ppdm_dask.key import Key
 from ppdm_dask.keys.secret import Secret
-from ppdm_dask.linalg.qr import Triangle
+from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.location import Location, PathLike
 from ppdm_dask.methods.chain import Chain
 from ppdm_dask.publish import staging_for
@@ -94,7 +94,7 @@ def _roles(lake: Lake, job: Job, key: Key | None) -> Roles:
 
 def _fit(lake: Lake, roles: Roles, job: Job) -> tuple[Survey, Recipe]:
     chain = Chain.parse(job.method)
-    survey = Survey.take(lake, roles, job.sample, Secret(), chain.steps[0].needs is Triangle)
+    survey = Survey.take(lake, roles, job.sample, Secret(), chain.steps[0].needs is RFactor)
     [recipe] = fit(survey, job, [chain])
     if isinstance(recipe, InputError):
         raise recipe

@@ -14,7 +14,7 @@ from ppdm_dask.columns.wild import Fence
 from ppdm_dask.job import Job
 from ppdm_dask.keys.hashing import person_hashes, row_hashes
 from ppdm_dask.keys.secret import Secret
-from ppdm_dask.linalg.qr import Triangle
+from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.sources.parquet.lake import Lake
 from ppdm_dask.summary import Array
 
@@ -40,7 +40,7 @@ class Survey:
         """`factor` asks for the R of QR too, which can be had now if no column needs encoding."""
         numeric = all(kind_of(lake.schema.field(name).type) != "category" for name in roles.private)
         positions = lake.sample_positions(sample, secret.rng("sample"))
-        extra = Triangle if factor and numeric else None
+        extra = RFactor if factor and numeric else None
         profiler = replace(roles.profiler(), positions=positions, extra=extra)
         profile = lake.reduce("Profiling", profiler.columns, profiler)
         roles = roles.settle(profile)

@@ -1,4 +1,4 @@
-"""Tall-skinny QR: a small triangle with the singular values and vectors of all the rows."""
+"""Tall-skinny QR: the small factor R has the singular values and vectors of all the rows."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ SAFE_FOR_CHOLESKY = 1e3  # Squaring this condition number still leaves ten good 
 
 
 @dataclass(frozen=True, repr=False)
-class Triangle:
+class RFactor:
     """R of the centred rows, with their count and mean. Centring spares huge offsets."""
 
     count: int
@@ -18,19 +18,19 @@ class Triangle:
     r: Array
 
     @classmethod
-    def of(cls, block: Array) -> "Triangle":
+    def of(cls, block: Array) -> "RFactor":
         mean = block.mean(axis=0)
         return cls(len(block), mean, _r_factor(block - mean))
 
-    def __add__(self, other: "Triangle") -> "Triangle":
+    def __add__(self, other: "RFactor") -> "RFactor":
         count, gap = self.count + other.count, other.mean - self.mean
         between = gap * np.sqrt(self.count * other.count / count)
         r = _householder(np.vstack([self.r, other.r, between]))
-        return Triangle(count, self.mean + gap * (other.count / count), r)
+        return RFactor(count, self.mean + gap * (other.count / count), r)
 
-    def rescaled(self, shift: Array, scale: Array) -> "Triangle":
-        """The triangle of (x - shift) / scale."""
-        return Triangle(self.count, (self.mean - shift) / scale, self.r / scale)
+    def rescaled(self, shift: Array, scale: Array) -> "RFactor":
+        """The factor of (x - shift) / scale."""
+        return RFactor(self.count, (self.mean - shift) / scale, self.r / scale)
 
     def svd(self, centred: bool = False) -> tuple[Array, Array]:
         """All m singular values, and V transposed with each row's largest entry positive."""

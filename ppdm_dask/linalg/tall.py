@@ -7,7 +7,7 @@ import numpy as np
 
 from ppdm_dask.errors import InputError
 from ppdm_dask.linalg.pivots import Pivots
-from ppdm_dask.linalg.qr import Triangle, numerical_rank
+from ppdm_dask.linalg.qr import RFactor, numerical_rank
 from ppdm_dask.summary import Array, Summary, merge, summarise
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def svd(array: "da.Array") -> tuple["da.Array", Array, Array]:
 
     U's columns past the numerical rank are zero.
     """
-    values, vt = reduce_rows(array, Triangle).svd()
+    values, vt = reduce_rows(array, RFactor).svd()
     rank = numerical_rank(values)
     inverse = np.zeros(vt.shape)
     inverse[:, :rank] = vt[:rank].T / values[:rank]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppdm_dask.linalg.qr import Triangle, numerical_rank
+from ppdm_dask.linalg.qr import RFactor, numerical_rank
 from ppdm_dask.methods.step import Inputs, Linear, check_rank
 from ppdm_dask.settings import Count
 from ppdm_dask.summary import Array
@@ -16,9 +16,9 @@ class PCA(Linear):
 
     rank: Count | None = None
 
-    needs = Triangle
+    needs = RFactor
 
-    def learn(self, summary: Triangle, inputs: Inputs, rng: np.random.Generator) -> None:
+    def learn(self, summary: RFactor, inputs: Inputs, rng: np.random.Generator) -> None:
         self.singular_values_, vt = summary.svd(centred=True)
         rank = self.rank or max(numerical_rank(self.singular_values_), 1)
         check_rank("pca", rank, len(vt), len(vt))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from ppdm_dask.linalg.qr import Triangle, numerical_rank
+from ppdm_dask.linalg.qr import RFactor, numerical_rank
 from ppdm_dask.methods.step import Inputs, Step, check_rank
 from ppdm_dask.settings import Count, Lowercase
 from ppdm_dask.summary import Array
@@ -23,9 +23,9 @@ class SVD(Step):
     rank: Count | None = None
     form: Annotated[Literal["approximate", "rotated"], Lowercase] = "approximate"
 
-    needs = Triangle
+    needs = RFactor
 
-    def learn(self, summary: Triangle, inputs: Inputs, rng: np.random.Generator) -> None:
+    def learn(self, summary: RFactor, inputs: Inputs, rng: np.random.Generator) -> None:
         self.singular_values_, vt = summary.svd()
         width = len(vt)
         if self.form == "rotated":
