@@ -58,6 +58,12 @@ def coded(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
     return array.dictionary, places.to_numpy()
 
 
+def compact(column: pa.DictionaryArray) -> pa.DictionaryArray:
+    """The same values, with only the dictionary entries that they use."""
+    used = column.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(used.indices, column.dictionary.take(used.dictionary))
+
+
 def plain(table: pa.Table) -> pa.Table:
     """With dictionaries decoded, so that no unused entry travels with the rows."""
     columns = [column.cast(value_type(column.type)) for column in table.columns]

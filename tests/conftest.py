@@ -62,7 +62,7 @@ def out(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a small lake behave like a large one, with many partitions."""
-    monkeypatch.setattr("ppdm_dask.sources.parquet.lake.BLOCK_ROWS", 500)
+    monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", 500)
 
 
 @pytest.fixture(scope="module")

@@ -63,7 +63,7 @@ def test_names_stay_text(tmp_path):
 
 def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(lake):
     script = "import ppdm_dask.engine.progress as p, ppdm_dask.cli as c; p.QUIET_SECONDS=0; "
-    script += "import ppdm_dask.sources.parquet.lake as l; l.BLOCK_ROWS=500; c.main()"
+    script += "import ppdm_dask.sources.blocks as l; l.BLOCK_ROWS=500; c.main()"
     command = [sys.executable, "-c", script, "inspect", lake]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "Profiling: 4 of 4" in lines

@@ -30,7 +30,7 @@ def test_tiny_files_are_packed(people, tmp_path, out):
 
 
 def test_a_big_row_group_is_streamed(tmp_path, monkeypatch):
-    monkeypatch.setattr("ppdm_dask.sources.parquet.lake.BLOCK_ROWS", 20_000)
+    monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", 20_000)
     write(tmp_path, [pa.table(named(blobs(2_000_000, 4)))], row_group_size=2_000_000)
     before = pa.total_allocated_bytes()
     with opened(tmp_path) as lake:
@@ -40,7 +40,7 @@ def test_a_big_row_group_is_streamed(tmp_path, monkeypatch):
 
 
 def test_long_kept_text_makes_smaller_blocks(tmp_path, out, monkeypatch):
-    monkeypatch.setattr("ppdm_dask.sources.parquet.lake.BLOCK_BYTES", 2**20)
+    monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_BYTES", 2**20)
     source = save(tmp_path / "source", {**named(blobs(4_000)), "note": ["x" * 2_000] * 4_000})
     release(source, out, anyway(keep="note"))
     assert max(len(read(part)) for part in out.glob("part-*")) * 2_000 <= 2**20
@@ -53,7 +53,7 @@ def test_500_columns(tmp_path, out):
 
 
 def test_counts_of_text_stay_bounded_and_keep_the_common_values(tmp_path, out, monkeypatch):
-    monkeypatch.setattr("ppdm_dask.sources.parquet.lake.BLOCK_ROWS", 50_000)
+    monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", 50_000)
     values = np.where(np.arange(400_000) % 4, np.arange(400_000).astype(str), "common")
     source = save(tmp_path / "source", {"text": values})
     with opened(source) as lake:
@@ -66,7 +66,7 @@ def test_counts_of_text_stay_bounded_and_keep_the_common_values(tmp_path, out, m
 
 @pytest.mark.parametrize("method", ["svd+shear", "microaggregate+rotate"])
 def test_memory_does_not_grow_with_rows(tmp_path, monkeypatch, method):
-    monkeypatch.setattr("ppdm_dask.sources.parquet.lake.BLOCK_ROWS", 20_000)
+    monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", 20_000)
     monkeypatch.setattr("ppdm_dask.engine.buckets.BUCKET_BYTES", 400_000)
     monkeypatch.setitem(dask.config.config, "num_workers", 1)  # Or luck decides which peaks meet.
     peaks = []

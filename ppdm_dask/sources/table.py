@@ -55,7 +55,11 @@ class Table(ABC):
     schema: pa.Schema
     runner: Runner
     snapshot: str | None = None  # The version being read, if the source has versions.
+    where: tuple[str, ...] = ()  # The conditions that its rows were chosen by.
     files: int = 0
+    row_bytes: int = 0  # Roughly, of a row in a block that holds every column.
+    # Columns known to have no value. Their type is a guess, so `scan` gives them in any type.
+    blank: frozenset[str] = frozenset()
 
     @abstractmethod
     def partitions(self, width: int = 0, held_per_row: float = 0) -> Sequence[Partition]:

@@ -133,7 +133,7 @@ def test_a_worker_killed_in_each_pass_changes_nothing(idle, lakes, tmp_path, mon
         lakes / "same/many_files",
         Job(keep="segment", key=tmp_path / "k.json", sample=2_000),
     )
-    monkeypatch.setattr("ppdm_dask.sources.parquet.lake.BLOCK_ROWS", 100)
+    monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", 100)
     release(lake, tmp_path / "calm", job)
     idle.add_workers()
     doomed = dict(

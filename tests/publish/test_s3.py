@@ -61,7 +61,7 @@ def assert_whole(s3, folder):
 
 
 def test_the_round_trip_on_a_cluster(s3, bucket, tmp_path, monkeypatch):
-    monkeypatch.setattr("ppdm_dask.sources.parquet.lake.BLOCK_ROWS", 2_000)
+    monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", 2_000)
     key = f"{bucket}/key.json"
     with Cluster(tmp_path) as dask:
         dask.add_workers()

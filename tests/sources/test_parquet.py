@@ -181,7 +181,7 @@ def test_int96_timestamps_keep_their_year(tmp_path, out):
 def test_no_row_is_lost_or_repeated_however_row_groups_fall(
     tmp_path, out, small_blocks, monkeypatch, row_group_size
 ):
-    monkeypatch.setattr("ppdm_dask.sources.parquet.lake.HELD_BYTES", 20_000)
+    monkeypatch.setattr("ppdm_dask.sources.blocks.HELD_BYTES", 20_000)
     x = blobs(9_000, 2)
     table = pa.table({**named(x), "row": np.arange(9_000).astype(str)})
     write(tmp_path / "source", [table], row_group_size=row_group_size)

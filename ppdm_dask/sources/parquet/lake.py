@@ -12,6 +12,7 @@ import pyarrow as pa
 from ppdm_dask.engine import Runner
 from ppdm_dask.errors import InputError, PpdmError, RunError
 from ppdm_dask.location import Location
+from ppdm_dask.sources.blocks import block_rows, most_blocks
 from ppdm_dask.sources.parquet.footers import Footer, read_footers
 from ppdm_dask.sources.parquet.listing import File, Listing
 from ppdm_dask.sources.parquet.partition import Partition, plan
@@ -19,9 +20,6 @@ from ppdm_dask.sources.parquet.schema import Unified
 from ppdm_dask.sources.table import Scan, Table
 from ppdm_dask.summary import Array
 
-BLOCK_ROWS = 2**19
-BLOCK_BYTES = 2**26
-HELD_BYTES = 2**27
 FOOTERS_PER_TASK = 200
 
 
@@ -72,7 +70,9 @@ class Lake(Table):
 
     def __post_init__(self) -> None:
         self.name, self.schema = str(self.listing.source), self.unified.schema
-        self.files = len(self.listing.files)
+        self.files, self.blank = len(self.listing.files), frozenset(self.unified.blank)
+        stored = sum(footer.size for footer in self.footers) // self.rows
+        self.row_bytes = max(8 * len(self.schema), stored * 3 // 4)
 
     def count_rows(self) -> int:
         return self.rows
@@ -90,15 +90,8 @@ class Lake(Table):
         _check_unchanged(self.listing)
 
     def partitions(self, width: int = 0, held_per_row: float = 0) -> list[Partition]:
-        """Depends on the lake and on the work, and never on the cluster.
-
-        Rows grow to `width` numbers, and a task holds `held_per_row` bytes of each until it ends.
-        """
-        stored = sum(footer.size for footer in self.footers) // self.rows
-        row_bytes = max(8 * len(self.schema), 4 * width, stored * 3 // 4, 1)
-        block_rows = max(min(BLOCK_ROWS, BLOCK_BYTES // row_bytes), 1)
-        most_rows = int(HELD_BYTES / held_per_row) if held_per_row else self.rows + block_rows
-        return plan(self.footers, block_rows, max(most_rows // block_rows, 1))
+        rows = block_rows(self.row_bytes, width)
+        return plan(self.footers, rows, most_blocks(rows, held_per_row))
 
     def select(self, names: Iterable[str]) -> pa.Schema:
         schema = super().select(names)

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
-from ppdm_dask.arrow import TEXT_TYPES, value_type
-from ppdm_dask.errors import InputError, RunError
+from ppdm_dask.errors import RunError
 from ppdm_dask.location import Location
+from ppdm_dask.sources.blocks import conform
 from ppdm_dask.sources.parquet.footers import Footer, open_parquet
 from ppdm_dask.sources.parquet.listing import File
 from ppdm_dask.sources.table import Block
 
 FILES_PER_PARTITION = 256
-CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 @dataclass
@@ -112,22 +112,9 @@ def _read(piece: Piece, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table
 
 
 def _conform(batch: pa.RecordBatch, schema: pa.Schema, file: File) -> pa.Table:
-    present = dict(zip(batch.schema.names, batch.columns, strict=True))
-    columns = {}
-    for name, declared in zip(schema.names, schema.types, strict=True):
-        kind = CODED_TEXT if value_type(declared) in TEXT_TYPES else value_type(declared)
-        column = present.get(name)
-        if column is None and file.partition_values.get(name) is not None:
-            column = pa.repeat(file.partition_values[name], len(batch))
-        elif column is None or column.null_count == len(column):
-            column = pa.nulls(len(batch), kind)
-        try:
-            if kind == CODED_TEXT and column.type in TEXT_TYPES:
-                column = column.cast(pa.string()).dictionary_encode()
-            columns[name] = column if column.type == kind else column.cast(kind)
-        except pa.ArrowException:
-            raise InputError(
-                f"Column {name!r} in {file.location} has a value that doesn't fit {declared}, "
-                "the type that its files have in common. Rewrite them with one type."
-            ) from None
-    return pa.table(columns)
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    for name, value in file.partition_values.items():
+        if name in schema.names and name not in columns and value is not None:
+            codes = np.zeros(len(batch), np.int32)
+            columns[name] = pa.DictionaryArray.from_arrays(codes, [value])
+    return conform(columns, len(batch), schema, file.location)

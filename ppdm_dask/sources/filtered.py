@@ -1,0 +1,82 @@
+"""The rows of a table that meet every condition of `--where`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.arrow import whole
+from ppdm_dask.engine import Runner
+from ppdm_dask.errors import InputError, unknown
+from ppdm_dask.location import Location
+from ppdm_dask.sources.table import Block, Partition, Scan, Source, Table
+from ppdm_dask.sources.where import Condition
+
+
+class Filtered(Table):
+    """Its rows keep the positions that they have in `table`."""
+
+    def __init__(self, table: Table, where: Sequence[str]) -> None:
+        self.table, self.where = table, (*table.where, *where)
+        self.name, self.schema, self.runner = table.name, table.schema, table.runner
+        self.snapshot, self.files = table.snapshot, table.files
+        self.blank, self.row_bytes = table.blank, table.row_bytes
+        self.conditions = [Condition.parse(text, table.schema.names) for text in where]
+        for condition in self.conditions:
+            if condition.column not in table.schema.names:
+                raise unknown("column", condition.column, table.schema.names)
+            if condition.column in table.blank:
+                raise InputError(f"--where leaves no rows: column {condition.column!r} is empty.")
+            # A value of the wrong kind fails here, before any pass.
+            condition.holds(pa.nulls(1, table.select([condition.column]).types[0]))
+
+    def partitions(self, width: int = 0, held_per_row: float = 0) -> Sequence[Partition]:
+        return self.table.partitions(width, held_per_row)
+
+    def scan(self, columns: pa.Schema) -> Scan:
+        tested = self.select(c.column for c in self.conditions if c.column not in columns.names)
+        scan = self.table.scan(pa.schema([*columns, *tested]))
+        return partial(_matching, scan, self.conditions, columns.names)
+
+    def select(self, names: Iterable[str]) -> pa.Schema:
+        return self.table.select(names)
+
+    def count_rows(self) -> int:
+        return self.reduce("Counting rows", [self.conditions[0].column], _length) or 0
+
+    def check_unchanged(self) -> None:
+        self.table.check_unchanged()
+
+
+@dataclass(frozen=True)
+class FilteredSource:
+    source: Source
+    where: Sequence[str]
+
+    @contextmanager
+    def open(self, runner: Runner) -> Iterator[Table]:
+        with self.source.open(runner) as table:
+            yield Filtered(table, self.where)
+
+    def overlaps(self, place: Location) -> bool:
+        return self.source.overlaps(place)
+
+    def __str__(self) -> str:
+        return str(self.source)
+
+
+def _matching(
+    scan: Scan, conditions: list[Condition], names: list[str], partition: Partition
+) -> Iterator[Block]:
+    for block in scan(partition):
+        passes = np.all([each.holds(whole(block.table[each.column])) for each in conditions], 0)
+        wanted = replace(block, table=block.table.select(names))
+        if passes.any():
+            yield wanted if passes.all() else wanted.take(np.flatnonzero(passes))
+
+
+def _length(block: Block) -> int:
+    return len(block.table)
