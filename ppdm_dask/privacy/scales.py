@@ -1,0 +1,210 @@
+"""Each number's noisy mean and deviation, and whether it is better as a logarithm."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppdm_dask.privacy.accountant import Accountant
+from ppdm_dask.privacy.codes import is_code
+from ppdm_dask.privacy.queries import noisy_sums
+from ppdm_dask.privacy.ranges import ZOOMING, Amounts, Outline, outline
+from ppdm_dask.summary import Array
+
+__all__ = [
+    "Amounts",
+    "Scale",
+    "choose_log_unit",
+    "exponential",
+    "find_codes",
+    "find_scales",
+    "is_code",
+    "logarithm",
+]
+
+OUTLINING = 0.4  # Of the share. What zooms leave of the rest goes to the moments.
+ROUNDS = (0.2, 0.3, 0.5)  # The moments' parts. Each round clips around the last one's answer.
+REACH = 3.0  # In a round's units, values are clipped at this.
+TAILS = 4.0  # Deviations. Tails too thin to show in a histogram are allowed this far.
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a column becomes a z-score. The first four are without codes, and after any logarithm."""
+
+    mean: float
+    deviation: float  # After filling missing values with the mean; 1 for a constant column.
+    low: float
+    high: float
+    log_unit: float | None = None
+    codes: tuple[float, ...] = ()
+    constant: bool = False
+    two_valued: bool = False  # The values are `low` and `high`.
+    missing: float = 0.0  # The part of all people, with those who have a code.
+
+
+def logarithm(values: Array, unit: float) -> Array:
+    """A logarithm well above `unit`, a straight line through zero, and odd for refunds."""
+    with np.errstate(over="ignore"):
+        return np.asarray(np.arcsinh(values / unit))
+
+
+def exponential(values: Array, unit: float) -> Array:
+    """The inverse of `logarithm`."""
+    return np.asarray(np.sinh(values) * unit)
+
+
+def choose_log_unit(values: Array) -> float:
+    """The power of two under a tenth of the sizes that aren't zero. It has no noise."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return _unit_under(float(np.quantile(sizes, 0.1))) if len(sizes) else 1.0
+
+
+def share_for_columns(count: int, others: int, people: float, accountant: Accountant) -> float:
+    """What to spend on describing `count` columns, when `others` need the same."""
+    noise = accountant.deviation(math.sqrt(count + others), 1) / max(people, 1)
+    whole = float(np.interp(math.log10(noise), [-3.3, -1.8], [0.25, 0.45]))
+    return min(whole * count / (count + others), accountant.remaining / 2)
+
+
+def find_codes(
+    columns: Sequence[Amounts], people: float, accountant: Accountant, share: float
+) -> list[tuple[float, ...]]:
+    """Each column's codes for a missing value, for at most `share` of the budget."""
+    if not columns:
+        return []
+    return [found.codes for found in outline(columns, people, accountant, share / (1 + ZOOMING))]
+
+
+def find_scales(
+    columns: Sequence[Amounts],
+    people: float,
+    accountant: Accountant,
+    share: float | None = None,
+    others: int = 0,
+) -> list[Scale]:
+    """Each column's scale, given a noisy count of `people`.
+
+    With no `share` of the budget given, it allows for `others` more columns, which are categories.
+
+    >>> from ppdm_dask.privacy.accountant import Budget, Secret
+    >>> answers = Amounts(np.resize([1.0, 2, 3, 4, 5, -999], 60_000))
+    >>> [scale] = find_scales([answers], 60_000, Accountant(Budget(1, 1e-6), Secret()))
+    >>> round(scale.mean), -999 in scale.codes
+    (3, True)
+    """
+    if not columns:
+        return []
+    people = max(people, 1)
+    share = share or share_for_columns(len(columns), others, people, accountant)
+    spare = accountant.remaining - share
+    outlines = outline(columns, people, accountant, OUTLINING * share)
+    scales = [_guess(o, column, people) for o, column in zip(outlines, columns, strict=True)]
+    varied = [i for i, scale in enumerate(scales) if not (scale.constant or scale.two_valued)]
+    if varied:
+        values = [_prepared(columns[i], scales[i]) for i in varied]
+        guesses = [scales[i] for i in varied]
+        measured = _measure(values, guesses, people, accountant, accountant.remaining - spare)
+        for i, scale in zip(varied, measured, strict=True):
+            scales[i] = scale
+    return [
+        s if s.constant else replace(s, deviation=s.deviation * math.sqrt(1 - s.missing))
+        for s in scales
+    ]
+
+
+def _guess(found: Outline, column: Amounts, people: float) -> Scale:
+    """The scale that the histogram alone suggests, with the deviation before filling."""
+    if not len(found.counts):
+        return Scale(0.0, 1.0, 0.0, 0.0, constant=True, missing=1.0)
+    missing = float(found.missing / max(people, found.missing + found.counts.sum()))
+    lows, highs, weights = found.lows, found.highs, found.counts / found.counts.sum()
+    unit = None
+    if column.log or (column.log is None and not column.time and _is_skewed(found)):
+        unit = _log_unit(found)
+        lows, highs = logarithm(lows, unit), logarithm(highs, unit)
+    low, high, middles = float(lows.min()), float(highs.max()), lows / 2 + highs / 2
+    mean = float(weights @ middles)
+    if found.constant:
+        return Scale(mean, 1.0, mean, mean, unit, found.codes, constant=True, missing=missing)
+    width = high - low  # Dividing by it keeps the squares from overflowing.
+    variance = weights @ (((middles - mean) / width) ** 2 + ((highs - lows) / width) ** 2 / 12)
+    unseen = people * (1 - missing) - found.counts.sum()
+    two = len(lows) == 2 and all(lows == highs) and unseen < max(4 * found.sigma, people / 20)
+    deviation = width * math.sqrt(variance)
+    return Scale(mean, deviation, low, high, unit, found.codes, False, bool(two), missing)
+
+
+def _is_skewed(found: Outline) -> bool:
+    """Whether amounts fill many octaves, and vary by about their mean even without the top few."""
+    positive = found.lows > 0
+    if not positive.any() or found.counts[found.highs < 0].sum() > found.counts[positive].sum() / 5:
+        return False
+    sizes, weights = _sizes(found)
+    octaves = math.exp(-weights @ np.log(weights))
+    weights = np.diff(np.minimum(weights.cumsum(), 0.97), prepend=0) / 0.97
+    sizes = sizes / sizes[-1]
+    return bool(octaves > 4.4 and weights @ sizes**2 > 1.7 * (weights @ sizes) ** 2)
+
+
+def _log_unit(found: Outline) -> float:
+    sizes, weights = _sizes(found)
+    return _unit_under(sizes[weights.cumsum().searchsorted(0.1)]) if len(sizes) else 1.0
+
+
+def _sizes(found: Outline) -> tuple[Array, Array]:
+    """The bins' distances from zero, in order and without zero itself, and their weights."""
+    sizes = np.abs(found.lows / 2 + found.highs / 2)
+    order = sizes.argsort()[np.count_nonzero(sizes == 0) :]
+    return sizes[order], found.counts[order] / found.counts[order].sum()
+
+
+def _unit_under(size: float) -> float:
+    return 2.0 ** math.floor(math.log2(size))
+
+
+def _prepared(column: Amounts, scale: Scale) -> Array:
+    absent = np.isinf(column.values) | is_code(column.values, scale.codes, column.time)
+    values = np.where(absent, np.nan, column.values)
+    return logarithm(values, scale.log_unit) if scale.log_unit else values
+
+
+def _measure(
+    columns: list[Array], guesses: list[Scale], people: float, accountant: Accountant, share: float
+) -> list[Scale]:
+    """Clipped means and variances, each round in the last one's units (Biswas et al., 2020).
+
+    Few people are extreme in many columns at once, so rows are clipped as a whole, to a length
+    far below that of a row that is extreme in all.
+    """
+    mean, deviation, lows, highs, missing = np.array(
+        [(s.mean, s.deviation, s.low, s.high, s.missing) for s in guesses]
+    ).T
+    present, width = people * (1 - missing), len(columns)
+    rows = np.empty((len(columns[0]), width), np.float32, order="F")
+    for part in ROUNDS:
+        reach = np.maximum(np.maximum(highs - mean, mean - lows), REACH * deviation)
+        unit = reach / REACH
+        with np.errstate(over="ignore"):
+            for j, values in enumerate(columns):
+                rows[:, j] = np.clip((values - mean[j]) / unit[j], -REACH, REACH)
+        rows[np.isnan(rows)] = 0
+        typical = (deviation / unit) ** 2
+        # With many people there is noise to spare, and nobody need be clipped.
+        spare = 0.005 * people / accountant.deviation(1, part * share)
+        radius = min(max(1.3 * math.sqrt(typical.sum() + 2), spare), REACH * math.sqrt(width))
+        [sums], _ = noisy_sums("means", [rows / radius], accountant, 0.3 * part * share)
+        shift = np.clip(sums * radius / present, -REACH, REACH)
+        radius = min(max(math.sqrt(4 * typical.sum() + 50), spare), REACH**2 * math.sqrt(width))
+        [sums], sigma = noisy_sums("variances", [rows**2 / radius], accountant, 0.7 * part * share)
+        variance = np.clip(sums * radius / present - shift**2, sigma * radius / present, REACH**2)
+        mean, deviation = mean + shift * unit, np.sqrt(variance) * unit
+    low = np.minimum(lows, np.maximum(mean - TAILS * deviation, np.where(lows < 0, -np.inf, 0)))
+    high = np.maximum(highs, mean + TAILS * deviation)
+    return [
+        replace(guess, mean=m, deviation=d, low=a, high=b)
+        for guess, (m, d, a, b) in zip(
+            guesses, np.c_[mean.clip(low, high), deviation, low, high].tolist(), strict=True
+        )
+    ]
