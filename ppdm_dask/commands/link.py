@@ -91,7 +91,7 @@ def link(
             for partition in each.partitions(held_per_row=size)
         ]
         joined = runner.shuffle("Linking", partial(_send, readers), tasks, join.receive, buckets)
-        if not (joined.parts or joined.strangers):
+        if not joined or not (joined.parts or joined.strangers):
             raise InputError("No row of the labels has both a pseudonym and a label.")
         if not joined.parts:
             raise InputError(
@@ -161,8 +161,13 @@ class Join:
         return self._deal("labels", hashes, table.select([1]))
 
     def receive(self, bucket: int, parcel: Parcel) -> Joined:
-        people, labels = (pa.concat_tables(parcel[side]) for side in ("people", "labels"))
+        if "labels" not in parcel:
+            return Joined({}, {}, 0, 0)
+        labels = pa.concat_tables(parcel["labels"])
         labels, conflicts = _one_label_each(labels.rename_columns([*HASH, LABEL]))
+        if "people" not in parcel:
+            return Joined({}, {}, len(labels), conflicts)
+        people = pa.concat_tables(parcel["people"])
         left = (
             people.select([0, 1])
             .rename_columns(HASH)

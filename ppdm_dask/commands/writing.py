@@ -23,8 +23,6 @@ from ppdm_dask.summary import Array
 FEWEST_BUCKETS = 8
 BYTES_TO_PERMUTE_A_ROW = 16
 
-Parcel = tuple[list[pa.Table], Outcome | None]
-
 
 def released_columns(survey: Survey, recipe: Recipe) -> dict[str, Role]:
     roles = survey.roles
@@ -58,7 +56,9 @@ def write_release(survey: Survey, sweep: Sweep, folder: Location) -> tuple[Outco
     if grouped:
         send = lake.reader(names, writer.send)
         receive, buckets = writer.receive, writer.buckets
-        outcome, parts = lake.runner.shuffle("Writing", send, partitions, receive, buckets)
+        outcome, parts = lake.runner.shuffle_with_summary(
+            "Writing", send, partitions, receive, buckets
+        )
     else:
         # Even the files' times must not follow the source's order.
         partitions.sort(key=lambda partition: order.tag("turn", partition.start))
@@ -90,17 +90,14 @@ class Writer:
         outcome, rows = self._transform(block)
         return outcome, self._write_shuffled(rows, block.start)
 
-    def send(self, block: Block) -> dict[int, Parcel]:
+    def send(self, block: Block) -> tuple[dict[int, list[pa.Table]], Outcome]:
         """Each row to a random bucket, so that every file mixes all partitions."""
         outcome, rows = self._transform(block)
         rng = self.order.rng("bucket", block.start)
-        dealt = deal(rows, rng.integers(self.buckets, size=len(rows)), self.buckets)
-        carrier = rng.integers(self.buckets)  # The outcome rides along with any one parcel.
-        return {at: (tables, outcome if at == carrier else None) for at, tables in dealt.items()}
+        return deal(rows, rng.integers(self.buckets, size=len(rows)), self.buckets), outcome
 
-    def receive(self, bucket: int, parcel: Parcel) -> tuple[Outcome | None, Parts]:
-        tables, outcome = parcel
-        return outcome, self._write_shuffled(pa.concat_tables(tables).combine_chunks(), bucket)
+    def receive(self, bucket: int, tables: list[pa.Table]) -> Parts:
+        return self._write_shuffled(pa.concat_tables(tables).combine_chunks(), bucket)
 
     def _transform(self, block: Block) -> tuple[Outcome, pa.Table]:
         """The released rows; in place of the numbers, only the group if that decides them."""

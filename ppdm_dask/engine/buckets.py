@@ -1,6 +1,14 @@
-"""Dealing rows into buckets, for `Runner.shuffle`."""
+"""Dealing rows into buckets, for `Runner.shuffle`.
+
+If every partition made a parcel for every bucket, the parcels would grow as the square of the
+table. So past `FAN_OUT` buckets, rows travel in two hops, as on a grid: first in one parcel for
+each run of about sqrt(buckets) buckets, and then from a relay, which has pooled such parcels from
+many senders, to their own bucket. Dask's task-based shuffle is staged for the same reason.
+"""
 
 import math
+from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,16 +16,75 @@ import pyarrow as pa
 from ppdm_dask.summary import Array
 
 BUCKET_BYTES = 2**26
+FAN_OUT = 256
+ADDRESS = "\0bucket"  # The column that tells a relay where each row is going.
 
 
 def buckets_for(size: float) -> int:
     """Enough buckets that each one's share of `size` bytes is comfortable in one task."""
-    return math.ceil(size / BUCKET_BYTES)
+    return max(math.ceil(size / BUCKET_BYTES), 1)
+
+
+def buckets_per_relay(buckets: int) -> int:
+    return 1 if buckets <= FAN_OUT else math.ceil(math.sqrt(buckets))
 
 
 def deal(table: pa.Table, bucket_of_row: Array, buckets: int) -> dict[int, list[pa.Table]]:
-    """The table's rows as one parcel for each bucket."""
-    order = np.argsort(bucket_of_row.astype(np.min_scalar_type(buckets)), kind="stable")
-    edges = np.cumsum(np.bincount(bucket_of_row, minlength=buckets))[:-1]
-    # `take` copies, where a pickled slice would carry the whole table along.
-    return {bucket: [table.take(rows)] for bucket, rows in enumerate(np.split(order, edges))}
+    """The table's rows, in their order, as parcels for `send` to return. None is empty.
+
+    A dictionary column stays coded, and carries only the values that its parcel uses. `send` may
+    wrap each parcel in dictionaries or tuples, but must leave its tables and its number alone.
+    """
+    width = buckets_per_relay(buckets)
+    if width == 1:
+        return _split(table, bucket_of_row)
+    addresses = bucket_of_row.astype(np.uint32)
+    return _split(table.append_column(ADDRESS, [addresses]), addresses - addresses % width)
+
+
+def forward(bucket: int, parcel: Any) -> dict[int, Any]:
+    """At a relay: the parcel that was sent to `bucket`, with dealt rows going on to their own."""
+    if isinstance(parcel, list) and parcel and _is_addressed(parcel[0]):
+        table = pa.concat_tables(parcel, promote_options="permissive")
+        return _split(table.drop_columns(ADDRESS), table[ADDRESS].to_numpy())
+    if isinstance(parcel, dict) and parcel:
+        named: dict[int, Any] = defaultdict(dict)
+        for name, inner in parcel.items():
+            for at, piece in forward(bucket, inner).items():
+                named[at][name] = piece
+        return named
+    if isinstance(parcel, tuple) and parcel:
+        make, places = getattr(parcel, "_make", tuple), range(len(parcel))
+        numbered = forward(bucket, dict(enumerate(parcel)))
+        return {at: make(map(pieces.get, places)) for at, pieces in numbered.items()}
+    return {} if parcel is None else {bucket: parcel}
+
+
+def _is_addressed(value: Any) -> bool:
+    return isinstance(value, pa.Table) and ADDRESS in value.column_names
+
+
+def _split(table: pa.Table, bucket_of_row: Array) -> dict[int, list[pa.Table]]:
+    if not len(table):
+        return {}
+    numbers = bucket_of_row.astype(np.min_scalar_type(bucket_of_row.max()))  # For a radix sort.
+    order = np.argsort(numbers, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+    table = table.combine_chunks()
+    coded = [at for at, kind in enumerate(table.schema.types) if pa.types.is_dictionary(kind)]
+    parcels = {}
+    for rows in groups:
+        parcel = table.take(rows)  # A copy, where a pickled slice would carry the whole table.
+        for at in coded:
+            parcel = parcel.set_column(at, parcel.field(at), _pruned(parcel.column(at).chunk(0)))
+        parcels[int(numbers[rows[0]])] = [parcel]
+    return parcels
+
+
+def _pruned(column: pa.DictionaryArray) -> pa.DictionaryArray:
+    used = column.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(
+        used.indices.cast(column.type.index_type),
+        column.dictionary.take(used.dictionary),
+        ordered=column.type.ordered,
+    )

@@ -3,23 +3,31 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
+from itertools import compress
+from operator import is_not
 from typing import Any
 
 from dask.core import flatten
+from dask.task_spec import TaskRef
 from distributed import Client, Future, KilledWorker, get_worker
+from distributed.comm import CommClosedError
 
+from ppdm_dask.engine.graph import Graph
 from ppdm_dask.engine.progress import Progress
-from ppdm_dask.engine.runner import Receive, Runner, Send
-from ppdm_dask.engine.sealed import Sealed
-from ppdm_dask.errors import RunError
+from ppdm_dask.engine.runner import Advance, Exchanged, Runner
+from ppdm_dask.engine.sealed import Sealed, explained
+from ppdm_dask.errors import PpdmError, RunError
 
 CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 5
 NO_WORKER_SECONDS = 60
+ADAPTIVE_SECONDS = 600
+PAUSED_SECONDS = 30
+CONNECTION_ERRORS = (CancelledError, CommClosedError, ConnectionError, TimeoutError)
 PROGRESS_TOPIC = "ppdm-progress"
 
 
@@ -37,45 +45,16 @@ class ClusterRunner(Runner):
     def __init__(self, client: Client, stop: threading.Event | None = None) -> None:
         super().__init__(stop)
         self._client = client
-        try:
-            client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
-        except TimeoutError:
-            raise RunError(
-                "The Dask cluster has no workers. Start some with `dask worker ADDRESS`."
-            ) from None
-        self._check_versions()
-
-    def shuffle(
-        self, title: str, send: Send, items: Sequence[Any], receive: Receive, buckets: int
-    ) -> Any:
-        from ppdm_dask.engine import p2p  # dask.dataframe is slow to import.
-
-        with self.counting(title, len(items) + buckets) as advance:
-            return p2p.shuffle(send, items, receive, buckets, advance, self.get)
+        with self._explaining():
+            self._await_a_worker()
+            self._check_versions()
 
     def get(self, graph: Any, keys: list[Any], **_: Any) -> list[Any]:
-        futures = self._client.get(graph, keys, sync=False)
-        future: Future[Any] = self._client.submit(list, futures, pure=False)
-        done, staffed_at = threading.Event(), time.monotonic()
-        future.add_done_callback(lambda _: done.set())
-        try:
-            while not done.wait(0.5):
-                self.check_not_cancelled()
-                if self._client.nthreads():
-                    staffed_at = time.monotonic()
-                elif time.monotonic() - staffed_at > NO_WORKER_SECONDS:
-                    raise RunError("Every worker has left the Dask cluster. Start some, and rerun.")
-            return list(future.result())
-        except KilledWorker:
-            raise RunError("Workers kept dying on one task. Give them more memory.") from None
-        except (CancelledError, OSError):
-            raise RunError("The connection to the Dask scheduler was lost. Run again.") from None
-        finally:
-            for each in [future, *flatten(futures)]:
-                each.release()
+        with self._submitted(graph, keys) as futures:
+            return self._gather(futures)
 
     @contextmanager
-    def counting(self, title: str, total: int) -> Iterator[Callable[[], None]]:
+    def counting(self, title: str, total: int) -> Iterator[Advance]:
         self.check_not_cancelled()
         progress, name = Progress(title, total), uuid.uuid4().hex
 
@@ -83,16 +62,97 @@ class ClusterRunner(Runner):
             if event[1] == name:
                 progress.advance()
 
-        self._client.subscribe_topic(PROGRESS_TOPIC, heard)
+        with self._explaining():
+            self._client.subscribe_topic(PROGRESS_TOPIC, heard)
         yield partial(_announce, name)
 
     def require_on_workers(self, test: Callable[[], bool], failure: str) -> None:
-        answers = self._client.run(Sealed(test), on_error="return")
+        with self._explaining():
+            self._await_a_worker()
+            answers = self._client.run(Sealed(test), on_error="return")
         for worker, answer in answers.items():
             # A worker that has just died answers with an OSError, and will be given no tasks.
             if answer is not True and not isinstance(answer, OSError):
                 cause = f" {answer}" if isinstance(answer, Exception) else ""
                 raise RunError(f"The worker at {worker} {failure}{cause}")
+
+    @contextmanager
+    def _exchange(self, graph: Graph, *hop: Any) -> Iterator[Exchanged]:
+        from ppdm_dask.engine import p2p  # dask.dataframe is slow to import.
+
+        yield p2p.exchange(graph, *hop)
+
+    @contextmanager
+    def _keep(
+        self, graph: Graph, summary: TaskRef, results: list[TaskRef]
+    ) -> Iterator[tuple[Any, list[Any]]]:
+        tests = [graph.add("kept", is_not, result, None) for result in results]
+        keys = [[task.key for task in tasks] for tasks in (results, [summary, *tests])]
+        with self._submitted(graph.tasks(), keys) as (handles, answers):
+            value, *present = self._gather(answers)
+            yield value, list(compress(handles, present))
+
+    @contextmanager
+    def _submitted(self, graph: Any, keys: list[Any]) -> Iterator[Any]:
+        """Futures for the keys. Leaving releases them, which cancels what hasn't run."""
+        with self._explaining():
+            futures = self._client.get(graph, keys, sync=False)
+        try:
+            yield futures
+        finally:
+            for future in flatten(futures):
+                future.release()
+
+    def _gather(self, futures: list[Any], patience: float | None = None) -> list[Any]:
+        with self._explaining():
+            future: Future[Any] = self._client.submit(list, futures, pure=False)
+            try:
+                self._wait_for(future, patience or NO_WORKER_SECONDS)
+                return list(future.result())
+            finally:
+                future.release()
+
+    def _wait_for(self, future: "Future[Any]", patience: float) -> None:
+        """Dask itself would wait for ever for a worker to come, or to have memory again."""
+        done, healthy_at = threading.Event(), time.monotonic()
+        future.add_done_callback(lambda _: done.set())
+        while not done.wait(0.5):
+            self.check_not_cancelled()
+            workers, stalled, adaptive = self._client.run_on_scheduler(_health())
+            waited = time.monotonic() - healthy_at
+            if workers and not stalled:
+                healthy_at = time.monotonic()
+            elif stalled and waited > PAUSED_SECONDS:
+                raise RunError(
+                    "The run is stuck on a worker that Dask has paused for lack of memory. "
+                    "Raise --memory-limit to 1 GB for each worker thread."
+                )
+            elif not workers and waited > (ADAPTIVE_SECONDS if adaptive else patience):
+                raise RunError(
+                    "The Dask cluster has no workers. Start some with `dask worker ADDRESS`."
+                )
+
+    def _await_a_worker(self) -> None:
+        if not self._client.nthreads():
+            self._gather([], FIRST_WORKER_SECONDS)  # An adaptive cluster grows only for a task.
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """Turns Dask's own failures into one line."""
+        try:
+            yield
+        except PpdmError:
+            raise
+        except KilledWorker:
+            raise RunError("Workers kept dying on one task. Give them more memory.") from None
+        except Exception as error:
+            if self._client.status != "running" or isinstance(error, CONNECTION_ERRORS):
+                raise RunError(
+                    "The connection to the Dask scheduler is closed or was lost. Run again."
+                ) from None
+            # Dask's shuffle wraps what its disk raised.
+            cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
+            raise explained(cause) from None
 
     def _check_versions(self) -> None:
         # Nested, so that it travels by value to processes that lack this package.
@@ -117,3 +177,16 @@ class ClusterRunner(Runner):
 
 def _announce(name: str) -> None:
     get_worker().log_event(PROGRESS_TOPIC, name)
+
+
+def _health() -> Callable[..., tuple[int, bool, bool]]:
+    # Nested, so that it travels by value to a scheduler that lacks this package.
+    def health(dask_scheduler: Any) -> tuple[int, bool, bool]:
+        """How many workers there are, whether work waits on paused ones, and if more may come."""
+        workers, running = dask_scheduler.workers.values(), dask_scheduler.running
+        paused = any(worker.status.name == "paused" for worker in workers)
+        requests = dask_scheduler.counters["op"].components[0]
+        is_adaptive = "adaptive_target" in requests  # What `cluster.adapt()` keeps asking.
+        return len(workers), paused and not any(each.processing for each in running), is_adaptive
+
+    return health

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from threadpoolctl import threadpool_limits
-
 from ppdm_dask.engine.runner import Runner
+from ppdm_dask.engine.threads import one_thread_each
 from ppdm_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ def connect(
     if scheduler and client:
         raise InputError("Give a scheduler address or a client, not both.")
     with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(1))  # Dask supplies the parallelism.
+        stack.enter_context(one_thread_each())  # Dask supplies the parallelism.
         if scheduler is None and client is None:
             yield Runner(stop)
             return

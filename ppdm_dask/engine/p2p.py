@@ -1,52 +1,69 @@
-"""A shuffle between workers, by Dask's peer-to-peer method.
+"""One hop of a shuffle between workers, by Dask's peer-to-peer method.
 
 Each parcel is one binary cell of a dataframe. Dask then moves a few cells in place of millions of
 rows, and no Arrow type has to survive a trip through pandas.
 """
 
 import pickle
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable
 from functools import partial
+from operator import getitem
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from dask.task_spec import Alias, Task, TaskRef
 
-from ppdm_dask.engine.runner import Receive, Send
+from ppdm_dask.engine.graph import Graph
+from ppdm_dask.engine.runner import Advance, Exchanged, Parcels
 from ppdm_dask.engine.sealed import Sealed
-from ppdm_dask.summary import merge
 
 
-def shuffle(
-    send: Send,
-    items: Sequence[Any],
-    receive: Receive,
+def exchange(
+    graph: Graph,
+    route: Callable[[int, Any], tuple[Parcels, Any]],
+    senders: list[tuple[int, Any]],
     buckets: int,
-    advance: Callable[[], None],
-    scheduler: Callable[..., Any],
-) -> Any:
-    empty = _frame(0, {})
-    pack, unpack = Sealed(partial(_pack, send), advance), Sealed(partial(_unpack, receive), advance)
-    sent = dd.from_map(
-        pack, range(len(items)), items, meta=empty, label="ppdm_send", enforce_metadata=False
+    advance: Advance,
+) -> Exchanged:
+    if not senders:
+        return graph.merged([]), [[]] * buckets
+    sent = graph.map("send", Sealed(partial(_pack, route), advance), senders)
+    summaries = [graph.add("summary", getitem, pair, 1) for pair in sent]
+    # A frame waits for its summary. Otherwise the pair could stay in memory until the very end.
+    frames = [graph.add("frame", _first, *both) for both in zip(sent, summaries, strict=True)]
+
+    name = f"ppdm_parcels-{uuid.uuid4().hex}"
+    links = {(name, at): Alias((name, at), frame.key) for at, frame in enumerate(frames)}
+    divisions = [None] * (len(links) + 1)
+    outgoing = dd.from_graph(links, _frame(0, {}), divisions, list(links), "ppdm_outgoing")
+    incoming = outgoing.set_index(
+        "bucket", divisions=list(range(buckets + 1)), shuffle_method="p2p"
     )
-    dealt = sent.set_index("bucket", divisions=list(range(buckets + 1)), shuffle_method="p2p")
-    received = dealt.map_partitions(unpack, meta=empty, clear_divisions=True)
-    return merge(map(pickle.loads, received.compute(scheduler=scheduler)["parcel"]))
+    partitions = incoming.to_delayed()
+    graph.borrow(partitions[0].dask)
+    unpack = Sealed(_unpack)
+    return graph.merged(summaries), [Task(None, unpack, TaskRef(part.key)) for part in partitions]
 
 
-def _pack(send: Send, sender: int, item: Any) -> pd.DataFrame:
-    return _frame(sender, send(item))
+def _pack(route: Callable[..., Any], sender: tuple[int, Any]) -> tuple[pd.DataFrame, Any]:
+    parcels, summary = route(*sender)
+    return _frame(sender[0], parcels), summary
 
 
-def _unpack(receive: Receive, frame: pd.DataFrame) -> pd.DataFrame:
-    bucket, parcels = int(frame.index[0]), frame.sort_values("sender")["parcel"]
-    return _frame(bucket, {bucket: receive(bucket, merge(map(pickle.loads, parcels)))})
+def _first(pair: tuple[Any, Any], _: Any) -> Any:
+    return pair[0]
 
 
-def _frame(sender: int, parcels: dict[int, Any]) -> pd.DataFrame:
+def _unpack(frame: pd.DataFrame) -> list[Any]:
+    cells = pa.array(frame["parcel"])
+    return [pickle.loads(cells[at].as_buffer()) for at in np.argsort(frame["sender"].to_numpy())]
+
+
+def _frame(sender: int, parcels: Parcels) -> pd.DataFrame:
     cells = pa.array([pickle.dumps(parcel, 5) for parcel in parcels.values()], pa.large_binary())
     return pd.DataFrame(
         {

@@ -1,74 +1,121 @@
 """A pass over partitions as a Dask graph, run on this machine's cores."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 import dask.threaded
 from dask.system import CPU_COUNT
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Task, TaskRef
 
+from ppdm_dask.engine.buckets import buckets_per_relay, forward
+from ppdm_dask.engine.graph import Graph, runs, unchanged
 from ppdm_dask.engine.progress import Progress
 from ppdm_dask.engine.sealed import Sealed
 from ppdm_dask.engine.spill import Spill
 from ppdm_dask.errors import RunError
 from ppdm_dask.summary import merge
 
-Item = TypeVar("Item")
 T = TypeVar("T")
 
-Send = Callable[[Any], dict[int, Any]]  # From an item to a parcel for each bucket.
-Receive = Callable[[int, Any], Any]  # From a bucket and its merged parcels to a summary.
-
-FAN_IN = 8
+Parcels = dict[int, Any]  # By bucket.
+Send = Callable[[Any], Parcels | None]
+SendWithSummary = Callable[[Any], tuple[Parcels, Any] | None]
+Receive = Callable[[int, Any], Any]  # From a bucket and its merged parcels to a result.
+Advance = Callable[[], None]
+# The senders' merged summaries and, for each bucket, an item that is the list of its parcels.
+Exchanged = tuple[TaskRef, list[Any]]
 
 
 class Runner:
+    """Runs a task for each item, such as a partition of a table.
+
+    An item may be a `dask.delayed` object, a handle from `shuffled`, or a tuple that holds them.
+    The task then gets the value in its place.
+
+    >>> Runner().reduce("Counting", len, ["ab", dask.delayed(str.upper)("cde")])
+    5
+    """
+
     def __init__(self, stop: threading.Event | None = None) -> None:
         self._stop = stop or threading.Event()
 
-    def reduce(self, title: str, function: Callable[[Item], T], items: Sequence[Item]) -> T:
+    def reduce(self, title: str, function: Callable[[Any], T], items: Sequence[Any]) -> T:
         """Summarise each item, and merge the summaries in order, in a tree of a fixed shape."""
-        return self.reduce_then(title, function, items, [_unchanged])[0]
+        return self.reduce_then(title, function, items, [unchanged])[0]
 
     def reduce_then(
         self,
         title: str,
-        function: Callable[[Item], Any],
-        items: Sequence[Item],
+        function: Callable[[Any], Any],
+        items: Sequence[Any],
         finishers: Sequence[Callable[[Any], T]],
     ) -> list[T]:
         """Like `reduce`, but the summary stays on the workers, and each finisher reads it there."""
         with self.counting(title, len(items)) as advance:
-            work = Sealed(function, advance)
-            graph: dict[Any, Any] = {}
-
-            def add(name: str, *call: Any) -> TaskRef:
-                key = (f"ppdm_{name}-{work.token}", len(graph))
-                graph[key] = Task(key, *call)
-                return TaskRef(key)
-
-            # As a task of its own, the function and what it holds reach each worker once.
-            shared = add("plan", _unchanged, DataNode(None, work))
-            level = [add("read", Sealed.__call__, shared, DataNode(None, item)) for item in items]
-            while len(level) > 1:
-                runs = [level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN)]
-                level = [add("merge", Sealed(_merge), *run) for run in runs]
-            ends = [add("finish", Sealed(finisher), level[0]) for finisher in finishers]
-            return self.get(graph, [end.key for end in ends])
+            graph = Graph()
+            total = graph.merged(graph.map("read", Sealed(function, advance), items))
+            ends = [graph.add("finish", Sealed(finisher), total) for finisher in finishers]
+            return self._compute(graph, ends)
 
     def shuffle(
         self, title: str, send: Send, items: Sequence[Any], receive: Receive, buckets: int
     ) -> Any:
-        """The merged summaries. Parcels merge in the order of `items`, however they arrive."""
-        with closing(Spill()) as spill:
-            self.reduce(title, lambda i: spill.put(i, send(items[i])), range(len(items)))
-            return self.reduce(
-                "Gathering", lambda b: receive(b, merge(spill.get(b))), range(buckets)
-            )
+        """Move parcels from items to buckets, and return the merged results of `receive`.
+
+        Args:
+            send: From an item to its parcels, by bucket. It may leave buckets out. See `deal`.
+            receive: Gets a bucket's number and its parcels, merged in the order of `items`. It
+                isn't called for a bucket with no parcels, so with none at all the result is None.
+        """
+        return self.shuffle_with_summary(title, _unsummarised(send), items, receive, buckets)[1]
+
+    def shuffle_with_summary(
+        self,
+        title: str,
+        send: SendWithSummary,
+        items: Sequence[Any],
+        receive: Receive,
+        buckets: int,
+    ) -> tuple[Any, Any]:
+        """A `shuffle` whose `send` gives parcels and a summary: both sides' merged summaries."""
+        graph = Graph()
+        with self._shuffling(graph, title, send, items, receive, buckets) as (sent, received):
+            summary, result = self._compute(graph, [sent, graph.merged(received)])
+        return summary, result
+
+    @contextmanager
+    def shuffled(
+        self, title: str, send: Send, items: Sequence[Any], receive: Receive, buckets: int
+    ) -> Iterator[list[Any]]:
+        """A `shuffle` that keeps what `receive` returns, on disk or on the workers.
+
+        Yields a handle for each bucket whose result isn't None, in order. Handles serve as items
+        of any number of passes, until the `with` block ends.
+        """
+        sender = _unsummarised(send)
+        with self.shuffled_with_summary(title, sender, items, receive, buckets) as (_, handles):
+            yield handles
+
+    @contextmanager
+    def shuffled_with_summary(
+        self,
+        title: str,
+        send: SendWithSummary,
+        items: Sequence[Any],
+        receive: Receive,
+        buckets: int,
+    ) -> Iterator[tuple[Any, list[Any]]]:
+        """Like `shuffled`, and yields the senders' merged summaries before the handles."""
+        graph = Graph()
+        with ExitStack() as kept:
+            with self._shuffling(graph, title, send, items, receive, buckets) as (sent, received):
+                result = kept.enter_context(self._keep(graph, sent, received))
+            yield result
 
     def get(self, graph: Any, keys: list[Any], **_: Any) -> list[Any]:
         """Run a graph. This is a Dask scheduler, so any collection can be computed with it."""
@@ -77,7 +124,7 @@ class Runner:
             return list(dask.threaded.get(graph, keys, pool=pool))
 
     @contextmanager
-    def counting(self, title: str, total: int) -> Iterator[Callable[[], None]]:
+    def counting(self, title: str, total: int) -> Iterator[Advance]:
         """Yields what a task calls when it is done."""
         self.check_not_cancelled()
         yield partial(self._advance, Progress(title, total))
@@ -93,10 +140,105 @@ class Runner:
         self.check_not_cancelled()
         progress.advance()
 
+    def _compute(self, graph: Graph, results: list[TaskRef]) -> list[Any]:
+        return self.get(graph.tasks(), [result.key for result in results])
 
-def _unchanged(value: T) -> T:
-    return value
+    @contextmanager
+    def _shuffling(
+        self,
+        graph: Graph,
+        title: str,
+        send: SendWithSummary,
+        items: Sequence[Any],
+        receive: Receive,
+        buckets: int,
+    ) -> Iterator[tuple[TaskRef, list[TaskRef]]]:
+        """Adds a shuffle to the graph: the senders' summary, and each bucket's result."""
+        width = buckets_per_relay(buckets)
+        bands = math.ceil(buckets / width)
+        # As many senders share a row of relays as it is long, so a relay holds one's worth of rows.
+        relays = 0 if width == 1 else bands * math.ceil(len(items) / bands)
+        with ExitStack() as stack:
+            advance = stack.enter_context(self.counting(title, len(items) + relays + buckets))
+
+            def hop(route: Callable[..., Any], senders: Sequence[Any], ends: int) -> Exchanged:
+                numbered = list(enumerate(senders))
+                return stack.enter_context(self._exchange(graph, route, numbered, ends, advance))
+
+            if relays:
+                sent, pooled = hop(partial(_send_to_relays, send, width, bands), items, relays)
+                _, arrived = hop(_relay, pooled, buckets)
+            else:
+                sent, arrived = hop(partial(_send, send), items, buckets)
+            work = Sealed(partial(_receive, receive), advance)
+            yield sent, graph.map("receive", work, list(enumerate(arrived)))
+
+    @contextmanager
+    def _exchange(
+        self,
+        graph: Graph,
+        route: Callable[[int, Any], tuple[Parcels, Any]],
+        senders: list[tuple[int, Any]],
+        buckets: int,
+        advance: Advance,
+    ) -> Iterator[Exchanged]:
+        """One hop, from numbered items to buckets."""
+        with closing(Spill()) as spill:
+
+            def put(sender: tuple[int, Any]) -> Any:
+                parcels, summary = route(*sender)
+                spill.put(sender[0], parcels)
+                return summary
+
+            sent = graph.merged(graph.map("send", Sealed(put, advance), senders))
+            take = Sealed(lambda bucket, _once_all_is_sent: spill.take(bucket))
+            yield sent, [Task(None, take, bucket, sent) for bucket in range(buckets)]
+
+    @contextmanager
+    def _keep(
+        self, graph: Graph, summary: TaskRef, results: list[TaskRef]
+    ) -> Iterator[tuple[Any, list[Any]]]:
+        """Run the graph: the summary's value, and a handle on each result that isn't None."""
+        with closing(Spill()) as spill:
+            store = Sealed(lambda result: None if result is None else spill.store(result))
+            value, *places = self._compute(graph, [summary, *graph.map("keep", store, results)])
+            yield value, [Task(None, Sealed(spill.load), at) for at in places if at is not None]
 
 
-def _merge(*parts: T) -> T:
-    return merge(parts)
+def _unsummarised(send: Send) -> SendWithSummary:
+    return partial(_with_no_summary, send)
+
+
+def _with_no_summary(send: Send, item: Any) -> tuple[Parcels, None]:
+    return send(item) or {}, None
+
+
+def _send(send: SendWithSummary, _: int, item: Any) -> tuple[Parcels, Any]:
+    return send(item) or ({}, None)
+
+
+def _send_to_relays(
+    send: SendWithSummary, width: int, bands: int, sender: int, item: Any
+) -> tuple[Parcels, Any]:
+    parcels, summary = _send(send, sender, item)
+    by_relay: Parcels = {}
+    for bucket, parcel in parcels.items():
+        by_relay.setdefault(sender - sender % bands + bucket // width, {})[bucket] = parcel
+    return by_relay, summary
+
+
+def _relay(_: int, arrived: list[Parcels]) -> tuple[Parcels, None]:
+    pooled = _merge_all(arrived) or {}
+    return _merge_all([forward(*sent) for sent in pooled.items()]) or {}, None
+
+
+def _receive(receive: Receive, arrived: tuple[int, list[Any]]) -> Any:
+    bucket, parcels = arrived
+    return receive(bucket, _merge_all(parcels)) if parcels else None
+
+
+def _merge_all(parcels: list[Any]) -> Any:
+    """In a tree, as adding lists one after another would take quadratic time."""
+    while len(parcels) > 1:
+        parcels = list(map(merge, runs(parcels)))
+    return parcels[0] if parcels else None
