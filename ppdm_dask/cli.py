@@ -1,11 +1,9 @@
 """The `ppdm` command. Each run is imported when it is called, so that --help is quick."""
 
-import atexit
-import gc
 import shlex
-import signal
-import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,7 +11,8 @@ import typer
 from typer import Argument, Option
 
 import ppdm_dask
-from ppdm_dask.errors import InputError, PpdmError, RiskTooHigh, printable
+from ppdm_dask import ending
+from ppdm_dask.errors import InputError, RiskTooHigh, printable
 
 if TYPE_CHECKING:
     from ppdm_dask.job import Job
@@ -259,32 +258,17 @@ def _run(run: Callable[..., "Result"], *arguments: Any, **options: Any) -> None:
     from ppdm_dask.report.progress import showing_progress
     from ppdm_dask.report.terminal import show
 
-    try:
-        with showing_progress():
-            result = run(*arguments, **options)
-    except RiskTooHigh as refusal:
-        show(refusal.report)
-        raise
-    show(result)
+    with ending.command():
+        try:
+            with showing_progress():
+                result = run(*arguments, **options)
+        except RiskTooHigh as refusal:
+            with suppress(OSError):  # The refusal matters more than its summary.
+                show(refusal.report)
+            raise
+        with ending.printing():
+            show(result)
 
 
 def main() -> None:
-    # Searching the libraries' objects for cycles, while importing and at exit, costs 0.4 seconds.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that staging is cleared.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        status = app(prog_name="ppdm", standalone_mode=False)
-    except typer.TyperException as error:
-        failure: PpdmError = InputError(f"{error.format_message()} See ppdm --help.")
-    except Exception as error:
-        from ppdm_dask.engine.sealed import explained
-
-        failure = explained(error)
-    else:
-        if status != 130:
-            sys.exit(status)
-        failure = PpdmError("Interrupted. Run again to start afresh.")
-    typer.echo(f"ppdm: {printable(failure)}", err=True)
-    sys.exit(failure.exit_status)
+    ending.run(partial(app, prog_name="ppdm", standalone_mode=False))

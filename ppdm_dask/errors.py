@@ -1,6 +1,7 @@
 """What can go wrong. Messages name the cause and the mend, and never hold a data value."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
@@ -29,6 +30,27 @@ class RiskTooHigh(PpdmError):
     def __init__(self, message: str, report: Any = None) -> None:
         super().__init__(message)
         self.report = report
+
+
+def is_store_failure(error: BaseException) -> bool:
+    """Whether a disk, a network or an object store raised this. Such errors quote no data."""
+    package = type(error).__module__.partition(".")[0]
+    return isinstance(error, OSError) or package in ("botocore", "aiobotocore", "aiohttp")
+
+
+def store_failure(error: BaseException) -> RunError:
+    return RunError(f"Reading or writing failed: {error}")
+
+
+@contextmanager
+def reporting_store_failures() -> Iterator[None]:
+    """Raises a store's own error as a RunError. It is also a decorator."""
+    try:
+        yield
+    except Exception as error:
+        if is_store_failure(error):
+            raise store_failure(error) from None
+        raise
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:

@@ -1,28 +1,43 @@
 """A place on a file system or in an object store, in one spelling."""
 
+import errno
 import os
 import posixpath
-import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
 import fsspec
 import pyarrow as pa
+from fsspec.core import strip_protocol
 from fsspec.implementations.local import LocalFileSystem
 
-from ppdm_dask.errors import InputError
+from ppdm_dask import disk
+from ppdm_dask.errors import InputError, is_store_failure
 
 PathLike = str | os.PathLike[str]
+
+ABSENT = (FileNotFoundError, NotADirectoryError)
+S3_SCHEMES = ("s3", "s3a")
 
 
 @dataclass(frozen=True)
 class Location:
-    """Pickles as text alone, so each worker opens it with credentials from its own environment."""
+    """A file or folder, which need not exist.
+
+    It pickles as text alone, so each worker opens it with credentials from its own environment.
+    When a store can't answer, every method raises an OSError with the store's reason and this
+    place's name. None takes that for absence, as fsspec's `exists` and `isfile` do.
+
+    >>> (Location.parse("/data/lake/../out") / "_SUCCESS").path
+    '/data/out/_SUCCESS'
+    """
 
     url: str | None  # Any URL on the same store; None for the local file system.
-    path: str
+    path: str  # With forward slashes, on Windows too.
 
     @classmethod
     def parse(cls, text: PathLike) -> "Location":
@@ -30,7 +45,7 @@ class Location:
         if not url.strip():
             raise InputError("A path is empty. Check the variable that it came from.")
         if "://" not in url:
-            return cls(None, os.path.realpath(os.path.expanduser(url)))
+            return cls(None, "").at(os.path.realpath(os.path.expanduser(url)))
         if "::" in url.partition("://")[0]:
             raise InputError(f"{url} is a chained URL. Give the plain URL of the store.")
         try:
@@ -38,20 +53,27 @@ class Location:
         except (ImportError, ValueError) as error:
             raise InputError(f"Can't open {url}: {error}") from None
         if isinstance(store, LocalFileSystem):
-            return cls(None, os.path.realpath(path))
-        return cls(url, posixpath.normpath(path))
+            return cls(None, "").at(os.path.realpath(path))
+        return cls(url, path if "://" in path else posixpath.normpath(path))  # HTTP keeps its URL.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Location, (self.url, self.path)
 
     def __str__(self) -> str:
-        return self.path if self.is_local else str(self.store.unstrip_protocol(self.path))
+        if self.url is None or "://" in self.path:
+            return self.path
+        given = urlsplit(self.url)
+        if given.netloc and strip_protocol(self.url).strip("/") == given.path.strip("/"):
+            # As in HDFS, the host is no part of the path. A password stays out of messages.
+            return f"{given.scheme}://{given.netloc.rpartition('@')[2]}/{self.path.lstrip('/')}"
+        return str(self.store.unstrip_protocol(self.path))
 
     def __truediv__(self, name: str) -> "Location":
         return self.at(posixpath.join(self.path, name))
 
     def at(self, path: str) -> "Location":
-        return replace(self, path=path)
+        """Another path on the same store."""
+        return replace(self, path=path.replace(os.path.sep, "/") if self.is_local else path)
 
     @cached_property
     def store(self) -> fsspec.AbstractFileSystem:
@@ -62,17 +84,21 @@ class Location:
         return self.url is None
 
     @property
+    def is_s3(self) -> bool:
+        return self.url is not None and self.url.partition("://")[0] in S3_SCHEMES
+
+    @property
     def name(self) -> str:
         return posixpath.basename(self.path)
 
     @property
     def parent(self) -> "Location":
-        return self.at(posixpath.dirname(self.path))
+        return self.at((os.path if self.is_local else posixpath).dirname(self.path))
 
     def upwards(self) -> Iterator["Location"]:
-        """This place, and each folder above it."""
+        """This place and each folder above it, short of the root."""
         place = self
-        while place.path.strip("/"):
+        while place != place.parent and not ("://" in self.path and "://" not in place.path):
             yield place
             place = place.parent
 
@@ -81,68 +107,153 @@ class Location:
 
     def contains(self, other: "Location") -> bool:
         """Whether `other` is this place or lies below it."""
-        folder, inner = self.path.strip("/") + "/", other.path.strip("/") + "/"
+        folder, inner = (place._comparable().strip("/") + "/" for place in (self, other))
         return (folder == "/" or inner.startswith(folder)) and self.shares_store_with(other)
 
     def exists(self) -> bool:
-        return bool(self.store.exists(self.path))
+        return self._info() is not None
+
+    def is_file(self) -> bool:
+        return (info := self._info()) is not None and info["type"] != "directory"
+
+    def is_folder(self) -> bool:
+        return (info := self._info()) is not None and info["type"] == "directory"
 
     def names(self) -> set[str]:
         """What a folder holds; nothing if it doesn't exist."""
-        try:
+        with suppress(*ABSENT), self._asking():
+            if self.is_local:
+                return {name for name in os.listdir(self.path) if not name.startswith(disk.DRAFT)}
             paths = {path.rstrip("/") for path in self.store.ls(self.path, detail=False)}
-        except FileNotFoundError:
-            return set()
-        return {posixpath.basename(path) for path in paths - {self.path}}
+            return {posixpath.basename(path) for path in paths - {self.path}}
+        return set()
+
+    def files(self) -> dict["Location", int]:
+        """Every file below a folder, with its size."""
+        with self._asking():
+            found = self.store.find(self.path, detail=True)
+        return {self.at(path): info["size"] for path, info in found.items()}
 
     def stamp(self) -> str | None:
         """Text that changes whenever the file is rewritten; None if there is no file."""
-        try:
-            return stamp(self.store.info(self.path))
-        except FileNotFoundError:
-            return None
+        return None if (info := self._info()) is None else stamp(info)
 
     def open(self, mode: str) -> Any:
         """Arrow's own files where possible: they work without the interpreter lock."""
         if self.is_local:
             return pa.OSFile(self.path, mode)
-        return self.store.open(self.path, mode, cache_type="none")
+        with self._asking():
+            return self.store.open(self.path, mode, cache_type="none")
 
-    def read(self) -> bytes:
-        return bytes(self.store.cat_file(self.path))
+    def read(self, most: int | None = None) -> bytes:
+        """The file's bytes, or `most` from its start. Raises FileNotFoundError if there is none."""
+        with self._asking():
+            if most is None:
+                return bytes(self.store.cat_file(self.path))
+            with self.open("rb") as file:
+                return bytes(file.read(most))
 
     def write(self, data: bytes) -> None:
-        self.store.pipe_file(self.path, data)
+        with self._asking():
+            self.store.pipe_file(self.path, data)
 
     def write_private(self, data: bytes, *, replace: bool) -> None:
-        """Write whole or not at all, with mode 0600. Raises FileExistsError unless `replace`."""
-        if not self.is_local:
-            self.store.pipe_file(self.path, data, mode="overwrite" if replace else "create")
+        """Write whole or not at all, flushed, and with mode 0600. Missing folders are made.
+
+        Unless `replace`, raises FileExistsError if the file exists: of racing writers, one wins.
+        """
+        if self.is_local:
+            disk.write_whole(self.path, data, replace=replace)
             return
-        os.makedirs(self.parent.path, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.parent.path, prefix=".ppdm-") as folder:
-            descriptor, draft = tempfile.mkstemp(dir=folder)
-            with open(descriptor, "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(descriptor)
-            (os.replace if replace else os.link)(draft, self.path)
+        with self._asking():
+            self.store.pipe_file(self.path, data, mode="overwrite" if replace else "create")
+
+    def copy_to(self, other: "Location") -> None:
+        """Copy one file within its store."""
+        with other._asking():
+            self.store.cp_file(self.path, other.path)
+
+    def remove(self) -> None:
+        """Remove one file, if it is there."""
+        # Not `rm`, which takes the path for a glob and, on S3, hides that it was denied.
+        with suppress(*ABSENT), self._asking():
+            self.store.rm_file(self.path)
+            if self.is_local:
+                disk.flush_folder(self.parent.path)
+
+    def check_supported(self, what: str) -> None:
+        """Stores differ in what is atomic, so we keep files only where that is tested."""
+        if not (self.is_local or self.is_s3):
+            raise InputError(
+                f"Can't keep {what} at {self}: only local disks and S3 are tested for that. "
+                "Use one of those, and copy the result."
+            )
 
     def check_writable(self, what: str) -> None:
         """Fail before the work, not after it, if nothing can be created here."""
-        if not self.is_local:
-            bucket = self.at(self.path.lstrip("/").partition("/")[0])
-            if self.store.root_marker == "" and not bucket.exists():
-                raise InputError(f"Can't write {what} to {self}: there is no bucket {bucket}.")
+        self.check_supported(what)
+        if self.is_s3:
+            bucket = self.at(self.path.partition("/")[0])
+            with suppress(PermissionError):  # A role may be limited to a prefix.
+                if not bucket.exists():
+                    raise InputError(f"Can't write {what} to {self}: there is no bucket {bucket}.")
             return
         above = self.parent
-        while not above.exists():
+        while not os.path.exists(above.path) and above != above.parent:
             above = above.parent
         if not (os.path.isdir(above.path) and os.access(above.path, os.W_OK)):
             raise InputError(f"Can't write {what} to {self}: {above} is not a writable folder.")
+
+    def _comparable(self) -> str:
+        return self.at(os.path.normcase(self.path)).path if self.is_local else self.path
+
+    def _info(self) -> dict[str, Any] | None:
+        with suppress(*ABSENT), self._asking():
+            try:
+                return dict(self.store.info(self.path))
+            except PermissionError:
+                if not (self.is_s3 and "/" in self.path):
+                    raise
+                return self._info_from_listing()
+        return None
+
+    def _info_from_listing(self) -> dict[str, Any] | None:
+        """S3 denies a role that is limited to a prefix what it would answer with "not found"."""
+        bucket, _, key = self.path.partition("/")
+
+        def first(prefix: str) -> list[dict[str, Any]]:
+            page = self.store.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1)
+            return list(page.get("Contents", []))
+
+        if first(key + "/"):
+            return {"type": "directory"}
+        for found in first(key):
+            if found["Key"] == key:
+                return {"type": "file", "size": found["Size"], "ETag": found["ETag"]}
+        return None
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """Gives a remote store's errors what a disk's have: an errno, and the file's name."""
+        try:
+            yield
+        except Exception as error:
+            if self.is_local or not is_store_failure(error):
+                raise
+            reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            raise OSError(_errno_of(error), reason, str(self)) from None
 
 
 def stamp(info: dict[str, Any]) -> str:
     """From what fsspec knows of a file, the parts that a rewrite changes."""
     facts = ("size", "mtime", "created", "ino", "ETag", "etag", "generation")
     return repr([info.get(fact) for fact in facts])
+
+
+def _errno_of(error: Exception) -> int:
+    # s3fs knows a failed create-only write by a field that only AWS itself sends.
+    if isinstance(error, FileExistsError) or "PreconditionFailed" in str(error.__cause__):
+        return errno.EEXIST
+    if isinstance(error, FileNotFoundError):
+        return errno.ENOENT
+    return errno.EACCES if isinstance(error, PermissionError) else errno.EIO

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.support.processes import BIN, ppdm
+from tests.support.processes import BIN, messages, ppdm
 from tests.support.tables import read, save
 
 
@@ -24,7 +24,7 @@ def test_options_override_the_job_file_and_may_be_repeated(lake, tmp_path, out):
         "region",
     ]
     result = ppdm("release", lake, out, *options, "--no-standardize")
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, messages(result.stderr)) == (0, [])
     settings = json.loads((tmp_path / "r.json").read_text())["settings"]
     assert (settings["method"], settings["standardize"]) == ("svd", False)
     assert list(read(out))[-2:] == ["age", "region"]

@@ -15,8 +15,8 @@ from ppdm_dask.linalg.tall import finite
 from ppdm_dask.location import Location, PathLike
 from ppdm_dask.measures.algorithms import Algorithm, Labeller
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE
-from ppdm_dask.publish import staging_for
-from ppdm_dask.publish.output import SUCCESS, Manifest, Parts, Role, restore_types, write_part
+from ppdm_dask.publish import check_whole, staging_for
+from ppdm_dask.publish.output import MANIFEST, Manifest, Parts, Role, restore_types, write_part
 from ppdm_dask.report.model import Labelling
 from ppdm_dask.sources import Block
 from ppdm_dask.sources.parquet.lake import Lake, ParquetSource
@@ -59,8 +59,11 @@ def cluster(
         Lake.open(listing, runner) as lake,
         staging.open(runner) as folder,
     ):
-        if set(lake.schema.names) != set(manifest.columns):
-            raise InputError(f"{listing.source} has other columns than it was released with.")
+        if not features or not all(map(pa.types.is_floating, lake.select(features).types)):
+            raise InputError(
+                f"The roles in {listing.source / MANIFEST} don't fit the columns beside it. "
+                "Copy the release again."
+            )
         positions = lake.sample_positions(sample, secret.rng("sample"))
         points = np.vstack(lake.reduce("Sampling", features, partial(_sample, positions)))
         labeller = Algorithm.parse(algorithm).fit(points, clusters, secret.rng("fit"))
@@ -82,11 +85,7 @@ def _whole_release(listing: Listing) -> Manifest:
     manifest = Manifest.read(folder)
     if manifest.kind != "release":
         raise InputError(f"{folder} holds {manifest.kind}, not a release. Check the path.")
-    found = [file.location.name for file in listing.files]
-    if found != manifest.parts or not (folder / SUCCESS).exists():
-        raise InputError(
-            f"{folder} is not a whole release: files are missing or extra. Copy it again."
-        )
+    check_whole(folder)
     return manifest
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ppdm_dask.errors import InputError, RunError
+from ppdm_dask.errors import InputError, RunError, reporting_store_failures
 from ppdm_dask.job import Job
 from ppdm_dask.location import Location
 from ppdm_dask.publish.output import check_outside_releases
@@ -20,10 +20,12 @@ class OwnerFiles:
     reports: Sequence[Location]
 
     @classmethod
+    @reporting_store_failures()
     def of(cls, job: Job, dest: Location | None, *sources: Source) -> "OwnerFiles":
         key = None if job.key is None else Location.parse(job.key)
         reports = list(map(Location.parse, job.report))
         for what, file in ([("key", key)] if key else []) + [("report", file) for file in reports]:
+            file.check_supported(f"the {what}")
             if dest and (dest.contains(file) or file.contains(dest)):
                 raise InputError(
                     f"The {what} {file} overlaps {dest}, which is handed out. Keep it elsewhere."
@@ -31,7 +33,7 @@ class OwnerFiles:
             if any(source.overlaps(file) for source in sources):
                 raise InputError(f"The {what} {file} would be in the source. Keep it elsewhere.")
             check_outside_releases(what, file)
-            if file.store.isdir(file.path):
+            if file.is_folder():
                 raise InputError(f"The {what} {file} is a folder. Give a file name.")
             if what == "report" and ((key and key.contains(file)) or _starts_with(file, KEY_MARKS)):
                 raise InputError(f"The report {file} would replace a key. Choose another name.")
@@ -62,5 +64,5 @@ def save(pages: dict[Location, str], state: str) -> None:
 
 
 def _starts_with(file: Location, marks: Sequence[bytes]) -> bool:
-    start = file.store.cat_file(file.path, 0, 400) if file.exists() else b""
+    start = file.read(400) if file.exists() else b""
     return any(mark in start for mark in marks)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ppdm_dask.errors import PpdmError, RunError
+from ppdm_dask.errors import PpdmError, RunError, is_store_failure, store_failure
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +37,8 @@ def explained(error: Exception) -> PpdmError:
     """The error without the text of library exceptions, which may quote a value."""
     if isinstance(error, PpdmError):
         return type(error)(str(error))
-    if isinstance(error, OSError) or type(error).__module__ == "botocore.exceptions":
-        return RunError(f"Reading or writing failed: {error}")
+    if is_store_failure(error):
+        return store_failure(error)
     if isinstance(error, MemoryError):
         return RunError("The run ran out of memory. Lower --sample, or use fewer threads.")
     frames = traceback.extract_tb(error.__traceback__)[-3:]

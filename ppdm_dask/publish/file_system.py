@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ppdm_dask import disk
 from ppdm_dask.publish.output import MANIFEST
 from ppdm_dask.publish.staging import Staging
 
@@ -28,6 +29,7 @@ class FolderStaging(Staging):
         self.folder = self.dest.at(str(self._home / "new"))
         self.marker = self.dest.at(str(self._home / "running"))
         try:
+            disk.make_folders(str(dest.parent))
             os.makedirs(self.folder.path)
             with FileLock(self._home / "lock"):
                 self.marker.write(b"")
@@ -49,7 +51,17 @@ class FolderStaging(Staging):
             _clear(home, Path(self.dest.path))
             self._earlier = self._check_dest()  # Clearing may have put a release back.
 
-    def publish(self) -> None:
+    def _flush(self) -> None:
+        for name in self.folder.names():
+            disk.flush_file((self.folder / name).path)
+        disk.flush_folder(self.folder.path)
+
+    def _publish(self) -> None:
+        self._put_in_place()
+        self.is_published = True
+        disk.flush_folder(self.dest.parent.path)  # Before the old release is deleted.
+
+    def _put_in_place(self) -> None:
         self._check_still_ours()
         new, dest = self.folder.path, self.dest.path
         with suppress(FileNotFoundError):  # Whoever could read DEST still can, and nobody else.
@@ -66,6 +78,8 @@ class FolderStaging(Staging):
             if (self.folder.parent / "old" / MANIFEST).stamp() != self._earlier:
                 raise self._lost_race()  # Clearing up puts it back.
         try:
+            with suppress(FileNotFoundError):
+                os.rmdir(dest)  # Windows can't rename onto a folder, even an empty one.
             os.rename(new, dest)
         except OSError as error:
             if error.errno in (errno.ENOTEMPTY, errno.EEXIST):

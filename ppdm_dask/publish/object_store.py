@@ -2,18 +2,24 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count
+from typing import TypeVar
 
 from ppdm_dask.errors import RunError
-from ppdm_dask.publish.output import MANIFEST, PART, SUCCESS, Manifest
-from ppdm_dask.publish.staging import Staging
+from ppdm_dask.location import Location
+from ppdm_dask.publish.output import MANIFEST, PART, README, SUCCESS, Manifest
+from ppdm_dask.publish.staging import Staging, finish
+
+T = TypeVar("T")
 
 STAGING = "_staging-"
 CLAIM = "_claim"
 BEAT_SECONDS = 1.0
 LEASE_SECONDS = 10.0
+REQUESTS_AT_ONCE = 10  # As many as botocore keeps connections.
 
 
 class ObjectStaging(Staging):
@@ -21,6 +27,7 @@ class ObjectStaging(Staging):
 
     @contextmanager
     def _held(self) -> Iterator[None]:
+        self._check_may_delete()
         self._clear_abandoned()
         home = self.dest / (STAGING + self.run_id)
         self.folder, self.marker = home / "_new", home / "_running"
@@ -33,35 +40,76 @@ class ObjectStaging(Staging):
         finally:
             finished.set()
             heart.join()
-            self._remove([home.name])
+            try:
+                self._remove([home.name])
+            except OSError as error:
+                if not self.is_published:  # Else these are copies, and the next run clears them.
+                    raise RunError(
+                        f"Nothing was published, and {home} couldn't be removed: {error}"
+                    ) from None
 
-    def publish(self) -> None:
-        try:
-            (self.dest / CLAIM).write_private(self.run_id.encode(), replace=False)
-        except FileExistsError:
-            raise self._lost_race() from None
+    def _flush(self) -> None:
+        """An object is stored for good once its upload returns."""
+
+    def _publish(self) -> None:
+        self._check_may_delete()
+        self._claim()
         try:
             self._check_still_ours()
-            self._remove([SUCCESS])
-            parts = self._manifest.parts
-            staged, final = (
-                [(at / name).path for name in parts] for at in (self.folder, self.dest)
-            )
-            self.dest.store.copy(staged, final, on_error="raise")
-            self.dest.store.cp_file((self.folder / MANIFEST).path, (self.dest / MANIFEST).path)
-        finally:
+            earlier = Manifest.read(self.dest) if self._earlier else None
+            (self.dest / SUCCESS).remove()
+            _each(self._copy, self._manifest.parts)
+            self._copy(MANIFEST)
+        except BaseException:
             self._settle()
+            raise
+        try:
+            self._settle()
+        except BaseException:
+            # Back to the old release while it is complete. Past that, on to the new one.
+            names = self.dest.names()
+            if earlier and SUCCESS not in names and names.issuperset(earlier.parts):
+                (self.dest / MANIFEST).write(earlier.to_json())
+                self._settle()
+                raise
+            self._settle()
+        self.is_published = True
+
+    def _check_may_delete(self) -> None:
+        """S3 lets us delete a part that isn't there only if we could delete one that is."""
+        try:
+            (self.dest / f"part-{self.run_id}.parquet").remove()
+        except PermissionError as error:
+            raise RunError(
+                f"Publishing needs the right to delete in {self.dest}, and the store said: "
+                f"{error.strerror}. Nothing was changed."
+            ) from None
+
+    def _claim(self) -> None:
+        claim, ours = self.dest / CLAIM, self.run_id.encode()
+        try:
+            claim.write_private(ours, replace=False)
+        except FileExistsError:
+            with suppress(FileNotFoundError):
+                if claim.read() == ours:  # The first answer was lost, and the write was repeated.
+                    return
+            raise self._lost_race() from None
+
+    def _copy(self, name: str) -> None:
+        (self.folder / name).copy_to(self.dest / name)
 
     def _settle(self) -> None:
         """Leave DEST whole, as its manifest describes it, be that the old one or the new."""
         names = self.dest.names()
         if SUCCESS not in names:
-            whole = {MANIFEST, *Manifest.read(self.dest).parts} if MANIFEST in names else set()
-            whole = whole if whole <= names else set()
-            self._remove(filter(_is_ours, names - whole))
-            if whole:
-                (self.dest / SUCCESS).write(b"")
-        self._remove([CLAIM])
+            manifest = Manifest.read(self.dest) if MANIFEST in names else None
+            if manifest and names.issuperset(manifest.parts):
+                self._remove(filter(_is_ours, names - manifest.names))
+                finish(self.dest, manifest)
+            else:
+                self._remove(filter(_is_ours, names))
+        with suppress(OSError):  # The next run clears a claim that has lost its run.
+            (self.dest / CLAIM).remove()
 
     def _published_names(self) -> set[str]:
         names = self.dest.names()
@@ -93,17 +141,22 @@ class ObjectStaging(Staging):
         for beat in count():
             if finished.wait(BEAT_SECONDS):
                 return
-            with suppress(OSError):
+            with suppress(Exception):  # Whatever one write meets, the run is still alive.
                 self.marker.write(str(beat).encode())
 
     def _remove(self, names: Iterable[str]) -> None:
-        wanted = set(names)
-        root = self.dest.path + "/"
-        paths = self.dest.store.find(self.dest.path) if wanted else []
-        doomed = [path for path in paths if path.removeprefix(root).partition("/")[0] in wanted]
-        if doomed:
-            self.dest.store.rm(doomed)
+        """Files in DEST, or folders with all that they hold."""
+        places = [self.dest / name for name in names]
+        folders = [place for place in places if place.name.startswith(STAGING)]
+        files = [file for folder in folders for file in folder.files()]
+        _each(Location.remove, [*files, *set(places).difference(folders)])
+
+
+def _each(request: Callable[[T], None], items: Iterable[T]) -> None:
+    """Many requests at once. If one fails, none is still under way when its error is raised."""
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        list(pool.map(request, items))
 
 
 def _is_ours(name: str) -> bool:
-    return name == MANIFEST or PART.fullmatch(name) is not None
+    return name in (MANIFEST, README) or PART.fullmatch(name) is not None

@@ -1,30 +1,49 @@
-"""The folders that we write: Parquet parts, `_ppdm.json` and `_SUCCESS`."""
+"""The folders that we write: Parquet parts, `_ppdm.json`, `_SUCCESS` and perhaps `_README.txt`."""
 
 import re
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from ppdm_dask.arrow import plain, value_type
-from ppdm_dask.errors import InputError, listed
+from ppdm_dask.errors import InputError, listed, reporting_store_failures
 from ppdm_dask.location import Location
 
 MANIFEST = "_ppdm.json"
 SUCCESS = "_SUCCESS"
+README = "_README.txt"
 PART = re.compile(r"part-[0-9a-f]+\.parquet")
 
 Role = Literal["private", "keep", "pseudonym", "identifier", "cluster"]
-Parts = dict[str, int]  # Each file's name and size.
 
 
-class Manifest(BaseModel, frozen=True, extra="forbid", defer_build=True):
-    format: Literal[1] = 1
+class Part(NamedTuple):
+    size: int
+    rows: int
+
+
+Parts = dict[str, Part]  # By file name.
+
+
+class Manifest(BaseModel, frozen=True, extra="allow", defer_build=True):
+    """What a folder should hold. Any other field is one of its `notes`."""
+
+    format: Literal[1, 2] = 2
     columns: dict[str, Role]
     parts: list[str]
+    rows: list[int] | None = None  # Of each part. Format 1 didn't count them.
+    readme: str | None = None  # Kept here too, so that an interrupted publication can restore it.
+
+    @model_validator(mode="after")
+    def _has_a_count_for_each_part(self) -> Self:
+        if self.format > 1 and (self.rows is None or len(self.rows) != len(self.parts)):
+            raise ValueError("rows")
+        return self
 
     @classmethod
     def read(cls, folder: Location) -> "Manifest":
@@ -36,6 +55,19 @@ class Manifest(BaseModel, frozen=True, extra="forbid", defer_build=True):
             ) from None
         except ValidationError:
             raise InputError(f"{folder / MANIFEST} is damaged, or from a newer ppdm.") from None
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    @property
+    def names(self) -> set[str]:
+        """Every file of the whole folder."""
+        return {MANIFEST, SUCCESS, *self.parts, *([] if self.readme is None else [README])}
+
+    def to_json(self) -> bytes:
+        absent = {name for name in ("rows", "readme") if getattr(self, name) is None}
+        return self.model_dump_json(indent=2, exclude=absent).encode()
 
     def named(self, *roles: Role) -> list[str]:
         return [name for name, role in self.columns.items() if role in roles]
@@ -73,14 +105,64 @@ def write_part(folder: Location, tag: str, table: pa.Table, dense: Collection[st
             use_dictionary=compressible,
             compression=dict.fromkeys(compressible, "snappy") or "none",
             write_statistics=False,
+            write_page_checksum=True,
         )
-        return {name: file.tell()}
+        return {name: Part(file.tell(), len(table))}
 
 
 def _fresh(field: pa.Field, dense: Collection[str]) -> pa.Field:
     """Without the source's metadata and, for our own numbers, without Parquet's null marks."""
     kind = value_type(field.type) if pa.types.is_nested(field.type) else field.type
     return pa.field(field.name, kind, not (field.name in dense and pa.types.is_floating(kind)))
+
+
+@reporting_store_failures()
+def check_whole(folder: Location) -> None:
+    """If we wrote `folder`, refuse it unless it has just the parts and rows that it was given.
+
+    This reads only footers. Damage within a part fails its page's checksum when it is read.
+    """
+    if not (folder / MANIFEST).exists():
+        return
+    manifest, names = Manifest.read(folder), folder.names()
+    data = {name for name in names if not name.startswith((".", "_"))}
+    if differing := (data ^ set(manifest.parts)) | ({SUCCESS} - names):
+        what = "release" if manifest.kind == "release" else f"set of {manifest.kind}"
+        raise InputError(
+            f"{folder} is not a whole {what}: files are missing or extra "
+            f"({listed(sorted(differing), 3)}). Copy it again."
+        )
+    with ThreadPoolExecutor() as pool:
+        outlines = list(pool.map(_outline, [folder / name for name in manifest.parts]))
+    for at, (columns, rows) in enumerate(outlines):
+        if columns != manifest.columns.keys() or (manifest.rows and rows != manifest.rows[at]):
+            raise InputError(
+                f"{folder / manifest.parts[at]} is damaged: it has other rows or other columns "
+                f"than {MANIFEST} lists. Copy the folder again."
+            )
+
+
+def _outline(part: Location) -> tuple[set[str], int]:
+    """A part's columns and how many rows it has; no columns if it isn't Parquet any more."""
+    with part.open("rb") as file:
+        if part.is_local:
+            return _parse_footer(file)
+        # Fetched first, as Arrow would make a store's failure look like damage.
+        file.seek(max(file.size - 8, 0))
+        footer = int.from_bytes(file.read(4), "little")
+        file.seek(max(file.size - 8 - footer, 0))
+        return _parse_footer(pa.BufferReader(file.read()))
+
+
+def _parse_footer(file: pa.NativeFile) -> tuple[set[str], int]:
+    try:
+        footer = pq.read_metadata(file)
+        groups = map(footer.row_group, range(footer.num_row_groups))
+        return set(footer.schema.to_arrow_schema().names), sum(each.num_rows for each in groups)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if getattr(error, "errno", None):
+            raise
+        return set(), 0
 
 
 def check_outside_releases(what: str, place: Location) -> None:
@@ -98,7 +180,7 @@ def check_replaceable(dest: Location, names: set[str], kind: str, overwrite: boo
     if not names:
         return
     manifest = Manifest.read(dest) if MANIFEST in names else None
-    foreign = names - {MANIFEST, SUCCESS, *manifest.parts} if manifest else names
+    foreign = names - manifest.names if manifest else names
     if not manifest or foreign:
         raise InputError(
             f"{dest} holds {listed(sorted(foreign), 3)}, which ppdm didn't write and won't "

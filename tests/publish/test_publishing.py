@@ -22,7 +22,7 @@ def test_dest_holds_only_what_has_a_role(lakes, out):
     [part] = out.glob("part-*.parquet")
     assert {path.name for path in out.iterdir()} == {part.name, "_SUCCESS", "_ppdm.json"}
     columns = {f"c{i}": "private" for i in range(1, 9)} | {"segment": "keep"}
-    manifest = {"format": 1, "columns": columns, "parts": [part.name]}
+    manifest = {"format": 2, "columns": columns, "parts": [part.name], "rows": [6_000]}
     assert json.loads((out / "_ppdm.json").read_text()) == manifest
     assert not pq.read_schema(part).metadata
     assert pq.read_metadata(part).row_group(0).column(0).statistics is None

@@ -121,7 +121,7 @@ def test_a_failed_copy_puts_the_old_release_back(s3, bucket, monkeypatch, small_
         await real(*arguments, **options)
 
     monkeypatch.setattr(s3fs.S3FileSystem, "_copy_basic", fail_the_last_part)
-    with pytest.raises(OSError, match="connection lost"):
+    with pytest.raises(RunError, match="connection lost"):
         release(lake, out, anyway(overwrite=True))
     assert objects(s3, out) == before
 

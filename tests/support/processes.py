@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -21,6 +22,12 @@ CLUSTER_ENV = {
 def ppdm(*arguments, **options):
     command = [BIN / "ppdm", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+
+
+def messages(stderr):
+    """The lines other than progress, which only a slow run prints."""
+    progress = re.compile(r"\d\d:\d\d:\d\d .+: \d+ of \d+")
+    return [line for line in stderr.splitlines() if not progress.fullmatch(line)]
 
 
 def free_port():

@@ -1,0 +1,76 @@
+"""Writing to a local disk so that neither a killed process nor a power cut leaves half a file."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+DRAFT = ".ppdm-draft-"
+NO_HARD_LINKS = (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EMLINK)
+
+
+def write_whole(path: str, data: bytes, *, replace: bool) -> None:
+    """Write a draft with mode 0600, flush it, and give it its name in one step."""
+    folder = os.path.dirname(path)
+    make_folders(folder)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=DRAFT) as drafts:
+        descriptor, draft = tempfile.mkstemp(dir=drafts)
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        (os.replace if replace else _name_unless_taken)(draft, path)
+    flush_folder(folder)
+
+
+def make_folders(path: str) -> None:
+    """Like `os.makedirs`, and the new folders outlast a power cut."""
+    above = os.path.dirname(path)
+    if not os.path.exists(path) and above != path:
+        make_folders(above)
+        os.makedirs(path, exist_ok=True)
+        flush_folder(above)
+
+
+def flush_file(path: str) -> None:
+    with open(path, "rb+") as file:  # Windows flushes only what is open for writing.
+        os.fsync(file.fileno())
+
+
+def flush_folder(path: str) -> None:
+    """Make the names in a folder last. Windows can't open a folder, and journals its names."""
+    if os.name == "posix" and os.access(path, os.R_OK):
+        with _opened(path) as folder:
+            try:
+                os.fsync(folder)
+            except OSError as error:
+                if error.errno != errno.EINVAL:  # Network shares have nothing to flush.
+                    raise
+
+
+def _name_unless_taken(draft: str, path: str) -> None:
+    if os.name != "posix":
+        os.rename(draft, path)  # Windows never replaces a file this way.
+        return
+    try:
+        os.link(draft, path)
+    except OSError as error:
+        if error.errno not in NO_HARD_LINKS:
+            raise
+        import fcntl
+
+        with _opened(os.path.dirname(path)) as folder:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            if os.path.lexists(path):
+                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path) from None
+            os.rename(draft, path)
+
+
+@contextmanager
+def _opened(folder: str) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
