@@ -7,17 +7,19 @@ the connection `dask_default`. Trigger the very first run with {"create_key": tr
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from airflow.sdk import DAG, Asset, Param
+from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param
 
 from ppdm_dask.airflow import ReleaseOperator
 
 ROOT = "{{ var.value.ppdm_root }}"
-# A run that is triggered by hand or by an asset may have no logical date, and so no `ds`.
-DAY = "{{ (dag_run.logical_date or dag_run.run_after) | ds }}"
+# The logical date's day, unless that has yet to end. A run triggered by hand may have no such date.
+YESTERDAY = "dag_run.run_after - macros.timedelta(days=1)"
+DAY = f"{{{{ [dag_run.logical_date, {YESTERDAY}] | select | min | ds }}}}"
 
 with DAG(
     "ppdm_daily",
-    schedule="@daily",
+    # A run starts at midnight, dated the day that ended. Plain "@daily" dates it the new day.
+    schedule=CronDataIntervalTimetable("@daily", timezone="UTC"),
     start_date=datetime(2026, 1, 1),
     catchup=False,
     max_active_runs=1,

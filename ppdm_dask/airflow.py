@@ -1,7 +1,7 @@
 """An Airflow 3 operator for `ppdm release`. Dask is imported only when the task runs."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,7 +31,8 @@ class ReleaseOperator(BaseOperator):
     :param create_key: whether a missing key may be created. A key that has silently been made
         anew would put today's batch in other coordinates than yesterday's.
     :param dask_conn_id: the connection that gives the scheduler's host, port and certificates.
-    :param asset: the outlet. By default the destination, up to its first templated part.
+    :param asset: the outlet. By default the destination, up to its first templated part. If the
+        destination is expanded, it is the asset named `ppdm/TASK_ID`.
     """
 
     template_fields: Sequence[str] = ("source", "destination", "report", "key", "create_key")
@@ -50,11 +51,20 @@ class ReleaseOperator(BaseOperator):
         **kwargs: Any,
     ) -> None:
         self.asset = asset or _asset_above(destination, kwargs["task_id"])
-        super().__init__(outlets=[self.asset, *kwargs.pop("outlets", [])], **kwargs)
+        super().__init__(outlets=_including(self.asset, kwargs.pop("outlets", None)), **kwargs)
         self.source, self.destination, self.job = source, destination, job
         self.key, self.report, self.create_key = key, report, create_key
         self.dask_conn_id = dask_conn_id
         self._stop: threading.Event | None = None  # Made later: Airflow copies operators.
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> Any:
+        """The scheduler learns a mapped task's outlets from here, as `__init__` runs only later."""
+        mapped = super().partial(**kwargs)
+        given = mapped.kwargs
+        asset = given.get("asset") or _asset_above(given.get("destination"), kwargs["task_id"])
+        given.update(asset=asset, outlets=_including(asset, given.get("outlets")))
+        return mapped
 
     def execute(self, context: Context) -> dict[str, Any]:
         from ppdm_dask import release
@@ -115,6 +125,12 @@ class ReleaseOperator(BaseOperator):
         port = "" if host.rpartition(":")[2].isdigit() else f":{connection.port or 8786}"
         with dask.config.set(tls):
             yield f"{scheme}://{host}{port}"
+
+
+def _including(asset: Asset, outlets: Any) -> list[Any]:
+    """Airflow takes None, one outlet, or a collection of them."""
+    others = outlets if isinstance(outlets, Collection) else [outlets] if outlets else []
+    return [asset, *(outlet for outlet in others if outlet != asset)]
 
 
 def _asset_above(destination: Any, task_id: str) -> Asset:

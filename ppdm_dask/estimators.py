@@ -1,6 +1,7 @@
 """Every step as a scikit-learn transformer over NumPy, pandas, Dask arrays and Dask dataframes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, Self
@@ -8,6 +9,8 @@ from typing import Any, Self
 import dask
 import numpy as np
 import pandas as pd
+from dask.system import CPU_COUNT
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -16,56 +19,37 @@ from xxhash import xxh3_128_digest
 from ppdm_dask import methods
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.secret import Secret
+from ppdm_dask.linalg.pivots import lu_in_memory
 from ppdm_dask.linalg.tall import by_rows, finite, reduce_rows
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE
 from ppdm_dask.measures.tables import matrices, sampled
-from ppdm_dask.methods.step import Inputs, Step
+from ppdm_dask.methods.step import ColumnWise, Inputs, Step
 from ppdm_dask.settings import checked
-from ppdm_dask.summary import Array, slabs, summarise
+from ppdm_dask.summary import Array, Moments, Summary, slabs, summarise
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
 
 
-class Transformer(TransformerMixin, BaseEstimator):
-    """Fits a step and applies it. What comes out is the kind of container that went in.
+class _InMemory(TransformerMixin, BaseEstimator):
+    """Fitting, and transforming NumPy and pandas. scikit-learn's `set_output` wraps the results."""
 
-    Dask input is fitted at once, and transformed lazily. Nothing is encoded or z-scored.
-    """
+    # Whether every output is a weighted sum of all inputs, which BLAS computes on every core.
+    _is_affine = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        step, values = self._new_step(), self._validated(X, reset=True)
-        seed = getattr(self, "random_state", None)
-        if isinstance(seed, np.random.RandomState | np.random.Generator):
-            seed = int.from_bytes(seed.bytes(32))
-        secret, summary = Secret.from_seed(seed), None
-        if step.needs == "sample":
-            _, [summary] = sampled(matrices(values), DEFAULT_SAMPLE, secret.rng("sample"))
-        elif step.needs and dask.is_dask_collection(values):
-            summary = reduce_rows(values, step.needs)
-        elif step.needs:
-            summary = summarise(step.needs, values)
-        step.learn(summary, Inputs.named(self._input_names()), secret.rng("fit"))
-        self._step, self._noise = step, secret.derive("noise")
-        self.__dict__.update({name: v for name, v in vars(step).items() if name.endswith("_")})
-        return self
+        """Learn from X, of shape (n_samples, n_features). `y` is ignored."""
+        values = self._validated(X, reset=True)
+        return self._fit(values if dask.is_dask_collection(values) else finite(values))
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self, "_step")
-        values, names = self._validated(X, reset=False), list(self.get_feature_names_out())
-        if hasattr(X, "columns") and names == self._input_names():
-            names = list(X.columns)  # They may be other than text.
-        of_block = partial(_transform_block, self._step, self._noise, len(names))
-        if isinstance(X, pd.DataFrame):
-            return pd.DataFrame(of_block(values), X.index, names, copy=False)
-        if not dask.is_dask_collection(X):
-            return of_block(values)
-        if hasattr(X, "map_partitions"):
-            meta = pd.DataFrame(index=X._meta.index, columns=names, dtype=np.float64)
-            return X.map_partitions(partial(_transform_frame, of_block, names), meta=meta)
-        chunks = (values.chunks[0], (len(names),))
-        return values.map_blocks(of_block, chunks=chunks, meta=np.empty((0, 0)))
+        return self._like(X, self._mapping(in_parallel=True)(self._validated(X, reset=False)))
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return self._like(X, self._fit_transform(self._validated(X, reset=True)))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The output's column names: the input's, or c1, c2, ... where they no longer apply."""
         check_is_fitted(self, "_step")
         names = self._input_names() if input_features is None else list(input_features)
         if len(names) != self.n_features_in_:
@@ -80,6 +64,44 @@ class Transformer(TransformerMixin, BaseEstimator):
         tags.non_deterministic = bool(getattr(self, "draws_per_row", False))
         return tags
 
+    def _fit(self, values: Any, summary: Any = None) -> Self:
+        step, seed = self._new_step(), getattr(self, "random_state", None)
+        if isinstance(seed, np.random.RandomState | np.random.Generator):
+            seed = int.from_bytes(seed.bytes(32))
+        secret = Secret.from_seed(seed)
+        rows = _Rows(values, secret, summary)
+        summary = (
+            rows.sample() if step.needs == "sample" else step.needs and rows.summary(step.needs)
+        )
+        step.learn(summary, Inputs.named(self._input_names()), secret.rng("fit"))
+        self._step, self._noise = step, secret.derive("noise")
+        self.__dict__.update({name: v for name, v in vars(step).items() if name.endswith("_")})
+        return self
+
+    def _fit_transform(self, values: Array) -> Array:
+        # Transforming checks the values too, which is soon enough if the fit reads none.
+        self._fit(finite(values) if getattr(self, "needs", None) else values)
+        return self._mapping(in_parallel=True)(values)
+
+    def _mapping(self, in_parallel: bool = False) -> Callable[..., Array]:
+        if self._is_affine:
+            return partial(_transform_at_once, self._step)
+        in_parallel &= isinstance(self._step, ColumnWise)  # Others may have BLAS's threads.
+        width = len(self.get_feature_names_out())
+        each = _map_on_threads if in_parallel else map
+        return partial(_transform_by_slabs, self._step, self._noise, width, each)
+
+    def _like(self, X: Any, result: Array) -> Any:
+        if isinstance(X, pd.DataFrame):
+            return pd.DataFrame(result, X.index, self._columns_for(X), copy=False)
+        return result
+
+    def _columns_for(self, X: Any) -> list[Any]:
+        names, given = list(self.get_feature_names_out()), list(X.columns)
+        # scikit-learn knows only names that are text. Others are kept where the columns are.
+        is_unnamed = not any(isinstance(name, str) for name in given)
+        return given if is_unnamed and names == self._input_names() else names
+
     def _new_step(self) -> Step:
         name = methods.name_of(self)
         kind = methods.STEPS[name]
@@ -93,13 +115,69 @@ class Transformer(TransformerMixin, BaseEstimator):
         return list(getattr(self, "feature_names_in_", unnamed))
 
     def _validated(self, X: Any, reset: bool) -> Any:
-        if not dask.is_dask_collection(X):  # Transforming checks each slab while it is in cache.
-            return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=reset)
+        if not dask.is_dask_collection(X):
+            return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
         is_frame = hasattr(X, "map_partitions")
         array = by_rows(X.to_dask_array() if is_frame else X)
         empty = X._meta if is_frame else np.empty((0, array.shape[1]))
         validate_data(self, empty, reset=reset, skip_check_array=True)
         return array
+
+
+# Not wrapped by `set_output`, which would compute a Dask collection to put it in a dataframe.
+class Transformer(_InMemory, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Fits a step and applies it. What comes out is the kind of container that went in.
+
+    Dask input is fitted at once, and transformed lazily. Nothing is encoded or z-scored.
+    """
+
+    def transform(self, X: Any) -> Any:
+        """Map X, of shape (n_samples, n_features), to one row of float64 for each of its rows."""
+        if not dask.is_dask_collection(X):
+            return super().transform(X)
+        check_is_fitted(self, "_step")
+        values, names = self._validated(X, reset=False), list(self.get_feature_names_out())
+        configured = getattr(self, "_sklearn_output_config", {})
+        output = configured.get("transform", get_config()["transform_output"])
+        if output not in ("default", "pandas"):
+            raise InputError(f"Dask has no {output} collection. Set the output to 'pandas'.")
+        if hasattr(X, "map_partitions"):
+            names = self._columns_for(X) if output == "default" else names
+            meta = pd.DataFrame(index=X._meta.index, columns=names, dtype=np.float64)
+            return X.map_partitions(partial(_transform_frame, self._mapping(), names), meta=meta)
+        chunks = (values.chunks[0], (len(names),))
+        array = values.map_blocks(self._mapping(), chunks=chunks, meta=np.empty((0, 0)))
+        return array if output == "default" else array.to_dask_dataframe(columns=names)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit`, then `transform`."""
+        return self.fit(X).transform(X) if dask.is_dask_collection(X) else super().fit_transform(X)
+
+
+@dataclass
+class _Rows:
+    """A NumPy or Dask array, as a step is fitted on it."""
+
+    values: Any
+    secret: Secret
+    known_summary: Any = None
+
+    def sample(self) -> Array:
+        return sampled(matrices(self.values), DEFAULT_SAMPLE, self.secret.rng("sample"))[1][0]
+
+    def summary(self, kind: type[Summary]) -> Any:
+        if dask.is_dask_collection(self.values):
+            return reduce_rows(self.values, kind)
+        each = _map_on_threads if kind is Moments else map
+        return self.known_summary or summarise(kind, self.values, each)
+
+
+def _map_on_threads(function: Callable[[slice], Any], pieces: Iterable[slice]) -> list[Any]:
+    first, *rest = pieces
+    if not rest:
+        return [function(first)]
+    with ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT) as pool:
+        return list(pool.map(function, [first, *rest]))
 
 
 def _transform_frame(
@@ -110,59 +188,228 @@ def _transform_frame(
     return pd.DataFrame(of_block(finite(frame), (place,)), frame.index, names, copy=False)
 
 
-def _transform_block(
-    step: Step, noise: Secret, width: int, block: Array, block_id: Any = (0,)
+def _transform_at_once(step: Step, block: Array, block_id: Any = None) -> Array:
+    if block.dtype != np.float64:
+        block = finite(block)
+    with np.errstate(invalid="ignore"):
+        result = step.apply(block, None)
+    if not np.isfinite(result[:, 0]).all():  # A NaN or infinity spoils every output of its row.
+        finite(block)
+    return result
+
+
+def _transform_by_slabs(
+    step: Step,
+    noise: Secret,
+    width: int,
+    each: Callable[..., Iterable[None]],
+    block: Array,
+    block_id: Any = (0,),
 ) -> Array:
     result = np.empty((len(block), width), order="F")
-    for rows in slabs(*block.shape):
+
+    def fill(rows: slice) -> None:
         slab, rng = finite(np.asfortranarray(block[rows])), None
         if step.draws_per_row:
             rng = noise.rng(int(block_id[0]), rows.start, xxh3_128_digest(slab.T.data))
         result[rows] = step.apply(slab, rng)
+
+    list(each(fill, slabs(*block.shape)))
     return result
 
 
 class Fuzzy(Transformer, methods.Fuzzy):
-    __doc__ = methods.Fuzzy.__doc__
+    """Each column through a membership function, into [0, 1].
+
+    It maps (n, m) to (n, m), and keeps the columns' names.
+
+    Args:
+        shape: "sigmoid", "gaussian", "pi", "s" or "z".
+        width: The function is centred on the mean, and stretched by this many standard deviations.
+        columns: Names or positions of the columns to change. By default, all.
+        parameters: For some columns, the function's parameters outright, in the column's units,
+            as in `{"age": {"a": 0.1, "c": 40}}`.
+
+    Attributes:
+        shift_, scale_: The centre and the stretch of each changed column.
+
+    >>> Fuzzy().fit_transform([[1.0], [2.0], [3.0]]).round(2).ravel().tolist()
+    [0.23, 0.5, 0.77]
+    """
 
 
 class SVD(Transformer, methods.SVD):
-    __doc__ = methods.SVD.__doc__
+    """With X = U W Vt, the approximation at a lower rank, or the rotation U W V.
+
+    It maps (n, m) to (n, m), and keeps the columns' names.
+
+    Args:
+        rank: Singular values to keep. By default the approximation keeps 90% of the variance,
+            and always fewer than m, and the rotation keeps all.
+        form: "approximate" or "rotated".
+
+    Attributes:
+        singular_values_: (m,), descending. X is not centred.
+        components_: (rank, m), the first rows of Vt.
+
+    >>> SVD(rank=1).fit_transform([[3.0, 0], [0, 1], [3, 0]]).round(9).sum(axis=1).tolist()
+    [3.0, 0.0, 3.0]
+    """
+
+    _is_affine = True
 
 
 class PCA(Transformer, methods.PCA):
-    __doc__ = methods.PCA.__doc__
+    """The centred scores on the first principal axes.
+
+    It maps (n, m) to (n, rank), with columns named c1, c2, ...
+
+    Args:
+        rank: Axes to keep. By default, all that vary.
+
+    Attributes:
+        singular_values_: (m,), of the centred rows, descending.
+        mean_: (m,).
+        matrix_: (m, rank), the axes as columns.
+
+    >>> PCA().fit_transform([[1.0, 5], [3, 5]]).round(9).tolist()
+    [[-1.0], [1.0]]
+    """
+
+    _is_affine = True
 
 
 class LU(Transformer, methods.LU):
-    __doc__ = methods.LU.__doc__
+    """With X = L U, only L, with its rows in X's order.
+
+    It maps (n, m) to (n, rank), with columns named c1, c2, ..., at X's numerical rank.
+
+    Attributes:
+        upper_: (rank, m), U.
+        matrix_: (m, rank), which maps X to L.
+
+    >>> LU().fit_transform([[1.0, 2], [2, 4], [4, 8]]).tolist()
+    [[0.25], [0.5], [1.0]]
+    """
+
+    _is_affine = True
+
+    def _fit(self, values: Any, summary: Any = None) -> Self:
+        if summary is None and not dask.is_dask_collection(values):
+            self._fit_transform(values)  # So that `fit` and `fit_transform` choose the same pivots.
+            return self
+        return super()._fit(values, summary)
+
+    def _fit_transform(self, values: Array) -> Array:
+        if factored := lu_in_memory(values):  # LAPACK leaves L behind as it finds the pivots.
+            super()._fit(values, factored[0])
+            return factored[1]
+        return super()._fit(finite(values))._mapping()(values)
 
 
 @dataclass(eq=False, repr=False)
 class Shear(Transformer, methods.Shear):
-    __doc__ = methods.Shear.__doc__
+    """x + Sh * x, with Sh uniform between `low` and `high`.
+
+    It maps (n, m) to (n, m), and keeps the columns' names.
+
+    Args:
+        low, high: The bounds of Sh, on one side of -1.
+        per: "row" draws Sh for each row as it is transformed; "column", once for each column.
+        columns: Names or positions of the columns to change. By default, all.
+        random_state: A seed or generator. By default, fresh entropy.
+
+    Attributes:
+        factors_: 1 + Sh for each changed column; its mean, if Sh is drawn for each row.
+
+    >>> Shear(low=2, high=2).fit_transform([[1.0, 2.0]]).tolist()
+    [[3.0, 6.0]]
+    """
+
     random_state: RandomState = None
 
 
 @dataclass(eq=False, repr=False)
 class Rotate(Transformer, methods.Rotate):
-    __doc__ = methods.Rotate.__doc__
+    """X Q, with Q drawn uniformly from the orthogonal matrices. Distances are kept.
+
+    It maps (n, m) to (n, m), with columns named c1, c2, ...
+
+    Args:
+        random_state: A seed or generator. By default, fresh entropy.
+
+    Attributes:
+        matrix_: (m, m), Q.
+
+    >>> float(np.linalg.norm(Rotate(random_state=0).fit_transform([[3.0, 4.0]])).round(9))
+    5.0
+    """
+
     random_state: RandomState = None
+
+    _is_affine = True
 
 
 @dataclass(eq=False, repr=False)
 class Project(Transformer, methods.Project):
-    __doc__ = methods.Project.__doc__
+    """X G / sqrt(rank), with G standard normal.
+
+    It maps (n, m) to (n, rank), with columns named c1, c2, ...
+
+    Args:
+        rank: Columns of the result, at most m. By default, 80% of m.
+        random_state: A seed or generator. By default, fresh entropy.
+
+    Attributes:
+        matrix_: (m, rank), G / sqrt(rank).
+
+    >>> Project(rank=2, random_state=0).fit_transform(np.eye(5)).shape
+    (5, 2)
+    """
+
     random_state: RandomState = None
+
+    _is_affine = True
 
 
 @dataclass(eq=False, repr=False)
 class Noise(Transformer, methods.Noise):
-    __doc__ = methods.Noise.__doc__
+    """x + e, with e normal. Each batch gets its own noise, and the same batch the same.
+
+    It maps (n, m) to (n, m), and keeps the columns' names.
+
+    Args:
+        scale: The standard deviation of e, as a share of its column's.
+        columns: Names or positions of the columns to change. By default, all.
+        random_state: A seed or generator. By default, fresh entropy.
+
+    Attributes:
+        deviations_: The standard deviation of e, for each changed column.
+
+    >>> Noise(scale=0.5, random_state=0).fit([[0.0], [4.0]]).deviations_.tolist()
+    [1.0]
+    """
+
     random_state: RandomState = None
 
 
 @dataclass(eq=False, repr=False)
 class Microaggregate(Transformer, methods.Microaggregate):
-    __doc__ = methods.Microaggregate.__doc__
+    """Each row becomes the centre of its group. Groups are chosen to keep clusters apart.
+
+    It maps (n, m) to (n, m), and keeps the columns' names.
+
+    Args:
+        size: The fewest rows in a group, among the up to 50,000 that it is fitted on.
+        groups: The most groups, up to 4,096.
+        random_state: A seed or generator. By default, fresh entropy.
+
+    Attributes:
+        centres_: (groups, m).
+
+    >>> rows = [[0.0], [2.0], [10.0], [12.0]]
+    >>> Microaggregate(size=2, random_state=0).fit_transform(rows).ravel().tolist()
+    [1.0, 1.0, 11.0, 11.0]
+    """
+
     random_state: RandomState = None

@@ -1,6 +1,6 @@
-"""Summaries of rows that merge in any grouping, so that one pass can make them on many workers."""
+"""Summaries of rows that add up, so that one pass can make them on many workers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Protocol, Self, TypeVar
@@ -15,7 +15,15 @@ SLAB_CELLS = 2**17
 
 
 class Summary(Protocol):
-    """A reduction: `of` summarises one block of rows, and `+` combines two summaries."""
+    """A reduction: `of` summarises one block of rows, and `+` combines two summaries.
+
+    `of(a) + of(b)` must be a valid summary of a's rows followed by b's, of bounded size, and `+`
+    must leave both sides as they were. `of` gets at least one row.
+
+    `+` need not be associative. Sums differ by rounding with the grouping, a tournament may choose
+    other pivots, and a sketch that drops rare entries may drop others. Results still repeat,
+    because a pass adds in the order of the rows, in a tree that depends only on the partitions.
+    """
 
     @classmethod
     def of(cls, block: Array) -> Self: ...
@@ -44,10 +52,17 @@ def slabs(rows: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
-def summarise(kind: type[Summary], block: Array) -> Any:
-    """The summary of a block of any size; None if it has no rows."""
-    pieces = (np.asfortranarray(block[rows]) for rows in slabs(*block.shape))
-    return merge(map(kind.of, pieces)) if len(block) else None
+def summarise(kind: type[Summary], block: Array, each: Callable[..., Any] = map) -> Any:
+    """The summary of a block of any size; None if it has no rows.
+
+    `of` gets slabs in column-major order, through `each`, which may be a thread pool's `map`. A
+    summary that sets `takes_whole_blocks`, as BLAS does its work, gets the block as it is.
+    """
+    if not len(block):
+        return None
+    if getattr(kind, "takes_whole_blocks", False):
+        return kind.of(block)
+    return merge(each(lambda rows: kind.of(np.asfortranarray(block[rows])), slabs(*block.shape)))
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,36 @@
 """One contract for every step."""
 
+import doctest
+from dataclasses import dataclass
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import check_estimator
 
 import ppdm_dask
-from ppdm_dask import SVD, Microaggregate, Noise, Shear
+from ppdm_dask import (
+    LU,
+    PCA,
+    SVD,
+    InputError,
+    Microaggregate,
+    Noise,
+    Shear,
+    estimators,
+    methods,
+    release,
+)
+from ppdm_dask.linalg import tall
 from ppdm_dask.methods import STEPS
-from tests.support.tables import blobs, named
+from tests.support.tables import anyway, blobs, contents, named
 
 X = blobs(600)
 FRAME = pd.DataFrame(named(X), index=np.arange(600) * 2)
@@ -76,3 +93,90 @@ def test_dask_columns_must_match_the_fit():
     fitted = SVD().fit(dd.from_pandas(FRAME, 2))
     with pytest.raises(ValueError, match="feature names"):
         fitted.transform(dd.from_pandas(FRAME[FRAME.columns[::-1]], 2))
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+def test_scikit_learn_checks_of_set_output(estimator):
+    if isinstance(estimator, Microaggregate):
+        estimator.set_params(size=2, groups=4)
+    for check in (
+        estimator_checks.check_set_output_transform,
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_global_output_transform_pandas,
+    ):
+        check(type(estimator).__name__, estimator)
+
+
+def test_pandas_output_of_dask_input_is_lazy_and_keeps_its_index():
+    step, frame = ppdm_dask.Rotate(0).set_output(transform="pandas"), dd.from_pandas(FRAME, 3)
+    with dask.config.set(scheduler=never):
+        of_frame, of_array = step.fit_transform(frame), step.fit_transform(da.from_array(X, 200))
+    pd.testing.assert_frame_equal(of_frame.compute(), step.fit_transform(FRAME))
+    pd.testing.assert_frame_equal(of_array.compute(), step.fit_transform(X))
+    with pytest.raises(InputError, match="no polars"):
+        step.set_output(transform="polars").fit_transform(frame)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_one_bad_value_in_any_column_is_refused(estimator, bad):
+    fitted = clone(estimator).fit(X)
+    for column in range(X.shape[1]):
+        spoiled = X.copy()
+        spoiled[-1, column] = bad
+        for call in (fitted.transform, estimator.fit, estimator.fit_transform):
+            with pytest.raises(ValueError, match=r"NaN|infinity"):
+                call(spoiled)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("offset", [0, 8, 2**40])
+def test_pca_of_many_slabs_is_accurate_at_any_offset(order, offset):
+    half = np.random.default_rng(0).integers(-9, 10, (40_000, 4)) @ np.triu(np.ones((4, 4)))
+    centred = np.vstack([half, -half])
+    u, s, _ = np.linalg.svd(centred, full_matrices=False)
+    pca = PCA()
+    scores = pca.fit_transform(np.asarray(centred + offset, order=order))
+    np.testing.assert_allclose(pca.singular_values_, s, rtol=1e-13)
+    np.testing.assert_allclose(np.abs(scores), np.abs(u * s), atol=1e-10)
+
+
+def test_lu_is_lapacks_and_ignores_the_order_of_tied_rows():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(70_000, 4))
+    expected = scipy.linalg.lu(table, permute_l=True)[0]
+    np.testing.assert_allclose(LU().fit_transform(table), expected, atol=1e-13)
+    np.testing.assert_allclose(LU().fit(table).transform(table), expected, atol=1e-13)
+    tied, order = rng.integers(-1, 2, (300, 6)), rng.permutation(300)
+    lower = LU().fit_transform(tied)
+    np.testing.assert_allclose(LU().fit_transform(tied[order]), lower[order], atol=1e-13)
+    np.testing.assert_allclose(LU().fit(tied).transform(tied), lower, atol=1e-13)
+
+
+def test_threads_and_memory_order_change_no_noise():
+    table = blobs(60_000)
+    with dask.config.set(num_workers=1):
+        serial = Noise(random_state=0).fit_transform(table)
+    with dask.config.set(num_workers=3):
+        parallel = Noise(random_state=0).fit_transform(np.asfortranarray(table))
+    np.testing.assert_array_equal(parallel, serial)
+
+
+def test_a_registered_subclass_of_a_step_is_stored_under_its_own_name(lake, tmp_path, monkeypatch):
+    @dataclass(eq=False)
+    class Stretch(methods.Rotate):
+        by: float = 2.0
+
+        def apply(self, block, rng):
+            return self.by * super().apply(block, rng)
+
+    monkeypatch.setitem(STEPS, "stretch", Stretch)
+    job = anyway("stretch:by=3", key=tmp_path / "key.json", sample=200)
+    assert release(lake, tmp_path / "first", job).method == "stretch:by=3.0"
+    release(lake, tmp_path / "again", job)
+    assert contents(tmp_path / "again") == contents(tmp_path / "first")
+
+
+@pytest.mark.parametrize("module", [estimators, tall])
+def test_the_examples_in_docstrings(module):
+    failed, attempted = doctest.testmod(module)
+    assert (failed, attempted > 0) == (0, True)

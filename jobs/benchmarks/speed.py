@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import peers
@@ -262,15 +263,68 @@ def shapes(bench: Bench) -> None:
         bench.race(title, [bench.release("ppdm, the default", lake, *options)])
 
 
+def transformer_races() -> dict[str, tuple[Any, Callable[[Any], Any]]]:
+    """Each transformer, and what a user would write in its place."""
+    import scipy.linalg
+    import scipy.stats
+    import skfuzzy
+    from sklearn.cluster import KMeans
+    from sklearn.decomposition import PCA, TruncatedSVD
+    from sklearn.random_projection import GaussianRandomProjection
+
+    import ppdm_dask as ours
+
+    rng = np.random.default_rng(0)
+
+    def approximate(table: Any) -> Any:
+        svd = TruncatedSVD(8)
+        return svd.inverse_transform(svd.fit_transform(table))
+
+    def centres(table: Any) -> Any:
+        table = np.asarray(table)
+        sample = table[rng.choice(len(table), min(len(table), 50_000), replace=False)]
+        kmeans = KMeans(256, n_init=1).fit(sample)
+        return kmeans.cluster_centers_[kmeans.predict(table)]
+
+    def fuzzy(function: Callable[..., Any]) -> Callable[[Any], Any]:
+        return lambda table: function(x := np.asarray(table), x.mean(axis=0), x.std(axis=0))
+
+    def by_column(function: Callable[..., Any], *corners: float) -> Callable[[Any], Any]:
+        def apply(x: Any, mean: Any, deviation: Any) -> Any:
+            columns = zip(x.T, mean, deviation, strict=True)
+            return np.array([function(c, *(m + d * np.array(corners))) for c, m, d in columns]).T
+
+        return fuzzy(apply)
+
+    def noisy(table: Any) -> Any:
+        scale = 0.3 * np.asarray(table).std(axis=0)
+        return table + scipy.stats.norm.rvs(0, scale, table.shape, random_state=rng)
+
+    def sheared(table: Any) -> Any:
+        return table * scipy.stats.uniform.rvs(3.5, 1, (len(table), 1), random_state=rng)
+
+    return {
+        "PCA: scikit-learn": (ours.PCA(8), PCA(8).fit_transform),
+        "SVD: scikit-learn": (ours.SVD(8), approximate),
+        "LU: SciPy": (ours.LU(), lambda table: scipy.linalg.lu(table, permute_l=True)[0]),
+        "Project: scikit-learn": (ours.Project(8), GaussianRandomProjection(8).fit_transform),
+        "Rotate: SciPy": (ours.Rotate(), lambda x: x @ scipy.stats.ortho_group.rvs(x.shape[1])),
+        "Noise: SciPy": (ours.Noise(), noisy),
+        "Shear: SciPy": (ours.Shear(), sheared),
+        "sigmoid: scikit-fuzzy": (ours.Fuzzy(), fuzzy(lambda x, m, d: skfuzzy.sigmf(x, m, 1 / d))),
+        "gaussian: scikit-fuzzy": (ours.Fuzzy("gaussian"), fuzzy(skfuzzy.gaussmf)),
+        "s: scikit-fuzzy": (ours.Fuzzy("s"), by_column(skfuzzy.smf, -3, 3)),
+        "z: scikit-fuzzy": (ours.Fuzzy("z"), by_column(skfuzzy.zmf, -3, 3)),
+        "pi: scikit-fuzzy": (ours.Fuzzy("pi"), by_column(skfuzzy.pimf, -3, 0, 0, 3)),
+        "Microaggregate: k-means": (ours.Microaggregate(), centres),
+    }
+
+
 def estimators(bench: Bench) -> None:
     import dask.array as da
     import dask.dataframe as dd
     import dask_ml.decomposition
     import pandas as pd
-    import scipy.linalg
-    import skfuzzy
-    import sklearn.decomposition
-    from sklearn.random_projection import GaussianRandomProjection
 
     import ppdm_dask
 
@@ -282,40 +336,21 @@ def estimators(bench: Bench) -> None:
 
         return statistics.median(once() for _ in range(bench.repeat + 2))
 
-    def sigmoid(table: np.ndarray) -> np.ndarray:
-        return skfuzzy.sigmf(table, table.mean(axis=0), 1 / table.std(axis=0))
-
-    for shape in ((bench.rows // 10, 16), (bench.rows // 200, 200), (10_000, 16)):
+    for shape in ((bench.rows // 10, 16), (bench.rows // 200, 200), (bench.rows // 200, 16)):
         array = np.random.default_rng(0).normal(size=shape)
         frame, lazy = pd.DataFrame(array), da.from_array(array, (len(array) // 8, -1))
-        pca, svd = ppdm_dask.PCA(8).fit_transform, ppdm_dask.SVD(8).fit_transform
-        truncated, dask_pca = sklearn.decomposition.TruncatedSVD(8), dask_ml.decomposition.PCA(8)
         races = {
-            "PCA, NumPy: scikit-learn": (array, pca, sklearn.decomposition.PCA(8).fit_transform),
-            "PCA, pandas: scikit-learn": (frame, pca, sklearn.decomposition.PCA(8).fit_transform),
-            "PCA, Dask array: dask-ml": (lazy, pca, dask_pca.fit_transform),
-            "PCA, Dask dataframe: dask-ml": (
-                dd.from_pandas(frame, 8),
-                pca,
-                lambda table, pca=dask_pca: pca.fit_transform(table.to_dask_array(lengths=True)),
-            ),
-            "SVD, NumPy: scikit-learn": (
-                array,
-                svd,
-                lambda table, svd=truncated: svd.inverse_transform(svd.fit_transform(table)),
-            ),
-            "LU, NumPy: SciPy": (
-                array,
-                ppdm_dask.LU().fit_transform,
-                lambda table: scipy.linalg.lu(table, permute_l=True)[0],
-            ),
-            "Project, NumPy: scikit-learn": (
-                array,
-                ppdm_dask.Project(8).fit_transform,
-                GaussianRandomProjection(8).fit_transform,
-            ),
-            "Fuzzy, NumPy: scikit-fuzzy": (array, ppdm_dask.Fuzzy().fit_transform, sigmoid),
+            f"{name}, {container}": (table, transformer.fit_transform, peer)
+            for name, (transformer, peer) in transformer_races().items()
+            for container, table in (("NumPy", array), ("pandas", frame))
         }
+        pca, dask_pca = ppdm_dask.PCA(8).fit_transform, dask_ml.decomposition.PCA(8).fit_transform
+        races["PCA: dask-ml, Dask array"] = (lazy, pca, dask_pca)
+        races["PCA: dask-ml, Dask dataframe"] = (
+            dd.from_pandas(frame, 8),
+            pca,
+            lambda table, pca=dask_pca: pca(table.to_dask_array(lengths=True)),
+        )
         print(
             f"\n{f'fit_transform of {shape[0]:,} x {shape[1]}':<42}ours (s)  peer (s)  peer / ours"
         )
@@ -325,19 +360,36 @@ def estimators(bench: Bench) -> None:
 
 
 def overhead(bench: Bench) -> None:
-    """Passes that do nothing, over as many partitions as a billion rows make."""
-    from ppdm_dask.engine import connect
+    """Passes that do next to nothing, over as many partitions as 1 and 10 billion rows make."""
+    import pyarrow as pa
 
-    partitions, buckets = range(2_000), 250
-    with two_workers(bench.folder) as address, connect(address) as runner:
+    from ppdm_dask.engine import connect
+    from ppdm_dask.engine.buckets import deal
+
+    def timed(run: Callable[..., int], *arguments: Any, expected: int) -> str:
         start = time.perf_counter()
-        assert runner.reduce("Nothing", abs, partitions) == sum(partitions)
-        middle = time.perf_counter()
-        parcels = dict.fromkeys(range(buckets), 1)
-        moved = runner.shuffle("Nothing", lambda _: parcels, partitions, lambda _, n: n, buckets)
-        assert moved == len(partitions) * buckets
-        print(f"\nScheduling 2,000 partitions: a pass {middle - start:.1f} s", end="; ")
-        print(f"a shuffle into {buckets} buckets {time.perf_counter() - middle:.1f} s")
+        assert run("Nothing", *arguments) == expected
+        return f"{time.perf_counter() - start:12.1f}"
+
+    print("\npartitions  buckets    pass (s)  shuffle of no rows (s)  of a row for each bucket (s)")
+    with two_workers(bench.folder) as address, connect(address) as runner:
+        for count in (2_000, 20_000):
+            items, buckets = range(count), count // 8
+            figures = [timed(runner.reduce, abs, items, expected=sum(items))]
+            for rows in (np.arange(0), np.arange(buckets)):
+                figures.append(
+                    timed(
+                        lambda *call: runner.shuffle(*call) or 0,
+                        lambda _, rows=rows, n=buckets: deal(pa.table({"n": rows}), rows, n),
+                        items,
+                        lambda _, tables: sum(map(len, tables)),
+                        buckets,
+                        expected=count * len(rows),
+                    )
+                )
+            print(
+                f"{count:10,}{buckets:9,}{figures[0]}{figures[1]:>24}{figures[2]:>30}", flush=True
+            )
 
 
 SECTIONS = {

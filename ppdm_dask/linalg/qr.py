@@ -4,23 +4,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppdm_dask.summary import Array
+from ppdm_dask.summary import Array, merge, slabs
 
 SAFE_FOR_CHOLESKY = 1e3  # Squaring this condition number still leaves ten good digits.
+NEAR_ORIGIN = 4  # A mean of this many standard deviations cancels about one digit of sixteen.
 
 
 @dataclass(frozen=True, repr=False)
 class RFactor:
-    """R of the centred rows, with their count and mean. Centring spares huge offsets."""
+    """R of the centred rows, with their count and mean. Centring spares huge offsets.
+
+    Two factors, stacked, have the same R as their rows do (TSQR: Demmel, Grigori, Hoemmen and
+    Langou, 2012). One more row accounts for the gap between their means.
+    """
 
     count: int
     mean: Array
     r: Array
 
+    takes_whole_blocks = True
+
     @classmethod
     def of(cls, block: Array) -> "RFactor":
-        mean = block.mean(axis=0)
-        return cls(len(block), mean, _r_factor(block - mean))
+        return _by_cholesky(block) or merge(
+            _by_householder(np.asfortranarray(block[rows])) for rows in slabs(*block.shape)
+        )
 
     def __add__(self, other: "RFactor") -> "RFactor":
         count, gap = self.count + other.count, other.mean - self.mean
@@ -52,15 +60,49 @@ def numerical_rank(singular_values: Array) -> int:
     return int((singular_values > singular_values[0] * 1e-12).sum())
 
 
-def _r_factor(block: Array) -> Array:
-    """Cholesky of the Gram matrix where that is accurate, and Householder elsewhere."""
-    gram = block.T @ block
-    norms = np.sqrt(gram.diagonal())
-    if len(block) > len(gram) and np.all((norms > 1e-100) & (norms < 1e100)):
-        spectrum = np.linalg.eigvalsh(gram / np.outer(norms, norms))
-        if spectrum[0] * SAFE_FOR_CHOLESKY**2 > spectrum[-1]:
-            return np.linalg.cholesky(gram, upper=True)
-    return _householder(block)
+def is_near_origin(mean: Array, deviation: Array) -> bool:
+    """Whether the mean may be taken off after a product, which spares a centred copy."""
+    return bool(np.all(np.abs(mean) <= NEAR_ORIGIN * deviation))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _by_cholesky(block: Array) -> RFactor | None:
+    """From the Gram matrix (CholeskyQR), in one pass; None where that would be inaccurate.
+
+    The rows are shifted by the mean of a few of them, if that is far from the origin. What is left
+    of the mean is then small enough to take off the Gram matrix afterwards.
+    """
+    count, few = len(block), block[:: len(block) // 64 + 1]
+    if count <= block.shape[1]:
+        return None
+    shift = few.mean(axis=0)
+    pieces = (block[rows] for rows in slabs(*block.shape))
+    if is_near_origin(2 * shift, few.std(axis=0)):
+        shift[:] = 0
+    else:
+        pieces = (piece - shift for piece in pieces)
+    total, raw = merge((np.ones(len(piece)) @ piece, piece.T @ piece) for piece in pieces)
+    rest = total / count
+    gram = raw - count * np.outer(rest, rest)
+    if is_near_origin(rest, np.sqrt(gram.diagonal() / count)) and _is_safe(gram, raw):
+        return RFactor(count, shift + rest, np.linalg.cholesky(gram, upper=True))
+    return None
+
+
+def _is_safe(gram: Array, source: Array) -> bool:
+    """Whether `gram` stands well clear of the rounding in `source`, from which it was derived."""
+    norms = np.sqrt(source.diagonal())
+    if not np.all((norms > 1e-100) & (norms < 1e100)):
+        return False
+    scale = np.outer(norms, norms)
+    spectrum = np.linalg.eigvalsh(gram / scale)
+    largest = spectrum[-1] + np.trace((source - gram) / scale)
+    return bool(spectrum[0] * SAFE_FOR_CHOLESKY**2 > largest)
+
+
+def _by_householder(slab: Array) -> RFactor:
+    mean = slab.mean(axis=0)
+    return RFactor(len(slab), mean, _householder(slab - mean))
 
 
 def _householder(block: Array) -> Array:

@@ -1,5 +1,6 @@
 """SVD and LU of a tall Dask array, in one pass over its rows and whatever its chunks."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +16,23 @@ if TYPE_CHECKING:
 
 
 def svd(array: "da.Array") -> tuple["da.Array", Array, Array]:
-    """U, s and Vt with `array == U * s @ Vt`. U is lazy; s and Vt are computed now.
+    """The thin singular value decomposition, `array == U * s @ Vt`.
 
-    U's columns past the numerical rank are zero.
+    Args:
+        array: n x m finite numbers, in any chunks, of known or unknown lengths.
+
+    Returns:
+        U, n x m and lazy, whose columns past the numerical rank are zero; s, the m singular values
+        in descending order; and Vt, m x m, with each row's largest entry positive. Computing s and
+        Vt takes one pass, at once.
+
+    Raises:
+        InputError: The array isn't a table of finite numbers with at least one row.
+
+    >>> import dask.array as da
+    >>> u, s, vt = svd(da.from_array([[3.0, 0], [0, 4], [0, 0]], chunks=(2, 2)))
+    >>> u.shape, s.round(9).tolist()
+    ((3, 2), [4.0, 3.0])
     """
     values, vt = reduce_rows(array, RFactor).svd()
     rank = numerical_rank(values)
@@ -27,13 +42,37 @@ def svd(array: "da.Array") -> tuple["da.Array", Array, Array]:
 
 
 def lu(array: "da.Array") -> tuple["da.Array", Array]:
-    """L (n x rank, lazy, rows in their own order) and U (rank x m) with `array == L @ U`."""
+    """The LU factorisation at the numerical rank, `array == L @ U`.
+
+    Args:
+        array: n x m finite numbers, in any chunks. Other chunks may give other pivots.
+
+    Returns:
+        L, n x rank and lazy, with its rows in the array's order, so that it is triangular only
+        once permuted; and U, rank x m, in row echelon form. Computing U takes one pass, at once.
+
+    Raises:
+        InputError: The array isn't a table of finite numbers with at least one row.
+
+    >>> import dask.array as da
+    >>> lower, upper = lu(da.from_array([[1.0, 2], [2, 4], [4, 8]], chunks=(2, 2)))
+    >>> lower.compute().tolist(), upper.tolist()
+    ([[0.25], [0.5], [1.0]], [[4.0, 8.0]])
+    """
     upper, inverse = reduce_rows(array, Pivots).factors()
     return _times(array, inverse), upper
 
 
-def reduce_rows(array: Any, kind: type[Summary]) -> Any:
-    """The summary of all rows, as a dask.array tree reduction."""
+def reduce_rows(
+    array: Any, kind: type[Summary], scheduler: Callable[..., Any] | None = None
+) -> Any:
+    """The summary of all rows, as a dask.array tree reduction.
+
+    Args:
+        array: n x m finite numbers, in any chunks.
+        kind: The summary to make, such as `RFactor`.
+        scheduler: What runs the graph, such as `Runner.get`. By default, Dask's current one.
+    """
     import dask.array as da
 
     summary = da.reduction(
@@ -43,7 +82,7 @@ def reduce_rows(array: Any, kind: type[Summary]) -> Any:
         dtype=object,
         concatenate=False,
         meta=np.empty((), object),
-    ).compute()
+    ).compute(scheduler=scheduler)
     if summary is None:
         raise InputError("The array has no rows.")
     return summary

@@ -25,4 +25,5 @@ STEPS: dict[str, type[Step]] = {
 
 
 def name_of(step: object) -> str:
-    return next(name for name, kind in STEPS.items() if isinstance(step, kind))
+    """The name of the step's own class or, failing that, of its nearest ancestor that has one."""
+    return next(name for own in type(step).__mro__ for name, kind in STEPS.items() if kind is own)

@@ -13,11 +13,19 @@ from ppdm_dask.summary import Array, Moments
 
 
 def gaussian(x: Array, c: Array, sigma: Array) -> Array:
-    return np.exp((x - c) ** 2 * (-0.5 / sigma**2))
+    y = x - c
+    y *= y
+    y *= -0.5 / sigma**2
+    return np.exp(y, out=y)
 
 
 def sigmoid(x: Array, a: Array, c: Array) -> Array:
-    return 1 / (1 + np.exp(np.minimum((c - x) * a, 700)))
+    y = c - x
+    y *= a
+    with np.errstate(over="ignore"):  # Infinity gives the right limit, 0.
+        np.exp(y, out=y)
+    y += 1
+    return np.divide(1, y, out=y)
 
 
 def s(x: Array, a: Array, b: Array) -> Array:
@@ -85,7 +93,9 @@ class Fuzzy(ColumnWise):
         self.values_ = values[:, self.selected_]
 
     def distort(self, block: Array, rng: np.random.Generator | None) -> Array:
-        return SHAPES[self.shape][0]((block - self.shift_) * (1 / self.scale_), *self.values_)
+        standard = block - self.shift_
+        standard *= 1 / self.scale_
+        return SHAPES[self.shape][0](standard, *self.values_)
 
 
 def _broken_rule(shape: str, given: dict[str, float]) -> str | None:
