@@ -35,9 +35,14 @@ def wider(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
         if types.is_decimal(one) and types.is_integer(other):
             return wider(one, pa.decimal128(20, 0))
         if types.is_timestamp(one) and types.is_date(other):
-            return one
-        if types.is_timestamp(one) and types.is_timestamp(other) and one.tz and other.tz:
-            second = pa.timestamp(second.unit, first.tz)  # The same instants, shown another way.
+            return wider(one, pa.timestamp("s", one.tz))
+    if (
+        types.is_timestamp(first)
+        and types.is_timestamp(second)
+        and bool(first.tz) == bool(second.tz)
+    ):
+        # Nanoseconds end in the year 2262. Another zone shows the same instants another way.
+        return pa.timestamp(first.unit if first.unit == second.unit else "us", first.tz)
     try:
         pair = [pa.schema([("", kind)]) for kind in (first, second)]
         return pa.unify_schemas(pair, promote_options="permissive").types[0]

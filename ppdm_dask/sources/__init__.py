@@ -36,7 +36,7 @@ def locate(source: SourceLike, where: Sequence[str] = ()) -> Any:
     """
     found: Source
     if isinstance(source, str | os.PathLike):
-        found = ParquetSource(Listing.of(Location.parse(source)))
+        found = ParquetSource(Listing.of(Location.parse(source)), tuple(where))
     elif isinstance(source, pa.Table):
         found = MemorySource(source, "the Arrow table")
     else:

@@ -1,15 +1,19 @@
 """How long a block is, and how it holds its columns, whatever the source."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
+from math import inf
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ppdm_dask.arrow import TEXT_TYPES, compact, value_type
+from ppdm_dask.arrow import TEXT_TYPES, compact, value_type, whole
 from ppdm_dask.errors import InputError
 
 BLOCK_ROWS = 2**19
 BLOCK_BYTES = 2**26
 HELD_BYTES = 2**27
+PLAIN_TEXT_ROWS = 2**13  # Text that arrives decoded is read this many rows at a time.
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -23,27 +27,74 @@ def most_blocks(rows_in_block: int, held_per_row: float) -> int:
     return max(int(HELD_BYTES / held_per_row) // rows_in_block, 1) if held_per_row else 2**31
 
 
-def conform(
-    columns: Mapping[str, pa.Array], rows: int, schema: pa.Schema, origin: object
-) -> pa.Table:
+def regrouped(tables: Iterable[pa.Table], rows: int, most_bytes: float = inf) -> Iterator[pa.Table]:
+    """The same rows, `rows` at a time, or fewer once they take `most_bytes`."""
+    held: list[pa.Table] = []
+    held_rows = held_bytes = 0
+    for table in tables:
+        while len(table):
+            part = table.slice(0, min(rows - held_rows, len(table)))
+            table = table.slice(len(part), len(table) - len(part))
+            held.append(part)
+            held_rows, held_bytes = held_rows + len(part), held_bytes + part.nbytes
+            if held_rows == rows or held_bytes >= most_bytes:
+                yield _joined(held)
+                held_rows = held_bytes = 0
+    if held:
+        yield _joined(held)
+
+
+def gathered(small_tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
+    """Small batches of decoded text, joined into as much as is worth coding at once."""
+    return regrouped(small_tables, rows, BLOCK_BYTES // 2)
+
+
+def conform(table: pa.Table, schema: pa.Schema, origin: object) -> pa.Table:
     """The columns in the schema's types, with text dictionary-coded. An absent one is null."""
-    conformed = {}
+    present = dict(zip(table.column_names, table.columns, strict=True))
+    columns = {}
     for name, declared in zip(schema.names, schema.types, strict=True):
         kind = CODED_TEXT if value_type(declared) in TEXT_TYPES else value_type(declared)
-        column = columns.get(name)
-        if column is None or column.null_count == rows:
-            column = pa.nulls(rows, kind)
+        if name not in present or present[name].null_count == len(table):
+            columns[name] = pa.nulls(len(table), kind)
+            continue
         try:
-            conformed[name] = _as_text(column) if kind == CODED_TEXT else column.cast(kind)
+            column = whole(present[name])
+            columns[name] = _as_text(column) if kind == CODED_TEXT else cast(column, kind)
         except pa.ArrowException:
             raise InputError(
                 f"Column {name!r} in {origin} has a value that doesn't fit {declared}, "
                 "the type that its parts have in common. Rewrite them with one type."
             ) from None
-    return pa.table(conformed)
+    return pa.table(columns) if columns else table.select([])
+
+
+def cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Raises if a value would change, other than by losing its nanoseconds."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if column.type == kind:
+        return column
+    return column.cast(options=pc.CastOptions(kind, allow_time_truncate=True))
+
+
+def _joined(held: list[pa.Table]) -> pa.Table:
+    """Empties `held`, so that the parts are freed while the whole is in use."""
+    batches = [batch for table in held for batch in table.to_batches()]
+    held.clear()
+    return pa.Table.from_batches(batches).combine_chunks()
 
 
 def _as_text(column: pa.Array) -> pa.Array:
-    if not pa.types.is_dictionary(column.type):
-        return column.cast(pa.string()).dictionary_encode()
-    return (compact(column) if len(column.dictionary) > len(column) else column).cast(CODED_TEXT)
+    if pa.types.is_dictionary(column.type):
+        is_mostly_unused = len(column.dictionary) > len(column)
+        return (compact(column) if is_mostly_unused else column).cast(CODED_TEXT)
+    column = column.cast(pa.string())
+    if not column.null_count and _ascends(column[:64]) and _ascends(column):
+        # Sorted ids are their own dictionary, which saves hashing them.
+        return pa.DictionaryArray.from_arrays(np.arange(len(column), dtype=np.int32), column)
+    return column.dictionary_encode()
+
+
+def _ascends(column: pa.Array) -> bool:
+    return bool(pc.all(pc.less(column[:-1], column[1:])).as_py())

@@ -1,6 +1,6 @@
 """The rows of a table that meet every condition of `--where`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,7 +23,7 @@ class Filtered(Table):
         self.table, self.where = table, (*table.where, *where)
         self.name, self.schema, self.runner = table.name, table.schema, table.runner
         self.snapshot, self.files = table.snapshot, table.files
-        self.blank, self.row_bytes = table.blank, table.row_bytes
+        self.blank, self.unreadable, self.row_bytes = table.blank, table.unreadable, table.row_bytes
         self.conditions = [Condition.parse(text, table.schema.names) for text in where]
         for condition in self.conditions:
             if condition.column not in table.schema.names:
@@ -40,9 +40,6 @@ class Filtered(Table):
         tested = self.select(c.column for c in self.conditions if c.column not in columns.names)
         scan = self.table.scan(pa.schema([*columns, *tested]))
         return partial(_matching, scan, self.conditions, columns.names)
-
-    def select(self, names: Iterable[str]) -> pa.Schema:
-        return self.table.select(names)
 
     def count_rows(self) -> int:
         return self.reduce("Counting rows", [self.conditions[0].column], _length) or 0

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from ppdm_dask.arrow import value_type, whole
+from ppdm_dask.arrow import value_type
 from ppdm_dask.engine import Runner
 from ppdm_dask.errors import InputError
 from ppdm_dask.location import Location
@@ -66,8 +66,7 @@ class Slice:
 
     def __getstate__(self) -> dict[str, object]:
         # A slice would be pickled with all the rows of the table that it was cut from.
-        columns = {name: whole(self.table[name]) for name in self.table.column_names}
-        copy = conform(columns, len(self.table), self.table.schema, "memory")
+        copy = conform(self.table, self.table.schema, "memory")
         return vars(replace(self, table=copy.take(np.arange(len(copy)))))
 
 
@@ -89,9 +88,7 @@ class MemorySource:
 
 
 def _read(schema: pa.Schema, name: str, rows: Slice) -> Iterator[Block]:
-    columns = {column: whole(rows.table[column]) for column in schema.names}
-    table = conform(columns, len(rows.table), schema, name)
-    yield Block(table, rows.start, partial(_same, name), rows.offsets)
+    yield Block(conform(rows.table, schema, name), rows.start, partial(_same, name), rows.offsets)
 
 
 def _same(name: str, position: int) -> str:

@@ -1,17 +1,19 @@
 """What every source is to the rest of the program: a schema, and rows that come in blocks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from types import MappingProxyType
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from ppdm_dask.engine import Runner
+from ppdm_dask.errors import InputError
 from ppdm_dask.location import Location
 from ppdm_dask.summary import Array, merge
 
@@ -60,6 +62,7 @@ class Table(ABC):
     row_bytes: int = 0  # Roughly, of a row in a block that holds every column.
     # Columns known to have no value. Their type is a guess, so `scan` gives them in any type.
     blank: frozenset[str] = frozenset()
+    unreadable: Mapping[str, str] = MappingProxyType({})  # Columns that can't be read, and why.
 
     @abstractmethod
     def partitions(self, width: int = 0, held_per_row: float = 0) -> Sequence[Partition]:
@@ -76,11 +79,16 @@ class Table(ABC):
 
     def select(self, names: Iterable[str]) -> pa.Schema:
         """The named columns, once each. Raises InputError for one that can't be read."""
-        return pa.schema(self.schema.field(name) for name in dict.fromkeys(names))
+        schema = pa.schema(self.schema.field(name) for name in dict.fromkeys(names))
+        for name in schema.names:
+            if name in self.unreadable:
+                raise InputError(self.unreadable[name])
+        return schema
 
     def count_rows(self) -> int:
         """A pass, unless the source keeps a count."""
-        return self.reduce("Counting rows", self.schema.names[:1], _length) or 0
+        readable = [name for name in self.schema.names if name not in self.unreadable]
+        return self.reduce("Counting rows", readable[:1], _length) or 0
 
     def check_unchanged(self) -> None:  # noqa: B027
         """Raise RunError if the passes so far may not all have seen the same rows."""

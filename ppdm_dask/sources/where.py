@@ -1,8 +1,8 @@
 """The conditions of `--where`. A value is only ever compared, and never run."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from datetime import datetime, time
 from decimal import Decimal
 from functools import reduce
@@ -51,10 +51,7 @@ class Condition:
             >>> Condition.parse("region in north/south")
             Condition(column='region', operator='in', values=('north', 'south'))
         """
-        splits = [
-            (text[: found.start()].strip(), found[0].strip().lower(), text[found.end() :].strip())
-            for found in OPERATOR.finditer(text)
-        ]
+        splits = _splits(text)
         known = [split for split in splits if split[0] in columns]
         column, operator, value = (known or splits or [("", "", "")])[0]
         operator = "=" if operator == "==" else operator
@@ -85,10 +82,15 @@ class Condition:
         """For each range of values, whether one in it could pass. A null bound is unknown."""
         if self.operator == "!=" or (self.operator[0] in "<>" and lows.type in TEXT_TYPES):
             return np.ones(len(lows), bool)  # Text is stored in alphabetical order: 10 before 9.
+        if types.is_floating(lows.type):  # Some writers let NaN into the bounds, and spoil both.
+            spoilt = pc.or_(pc.is_nan(lows), pc.is_nan(highs))
+            lows, highs = (pc.if_else(spoilt, None, bound) for bound in (lows, highs))
         if self.operator[0] in "<>":
             possible = self._compare(self.operator, lows if self.operator[0] == "<" else highs)
         else:
-            possible = pc.and_(self._compare("<=", lows), self._compare(">=", highs))
+            each = [replace(self, values=(value,)) for value in self.values]
+            inside = (pc.and_(c._compare("<=", lows), c._compare(">=", highs)) for c in each)
+            possible = reduce(pc.or_, inside)
         return possible.fill_null(True).to_numpy(zero_copy_only=False)
 
     def _compare(self, operator: str, column: pa.Array) -> pa.Array:
@@ -116,6 +118,18 @@ class Condition:
             raise InputError(
                 f"--where can't order column {self.column!r}: some of its text is not {what}."
             ) from None
+
+
+def columns_named(where: Iterable[str]) -> set[str]:
+    """The columns that these conditions may mean, before a table's columns are known."""
+    return {column for text in where for column, _, _ in _splits(text)}
+
+
+def _splits(text: str) -> list[tuple[str, str, str]]:
+    return [
+        (text[: found.start()].strip(), found[0].strip().lower(), text[found.end() :].strip())
+        for found in OPERATOR.finditer(text)
+    ]
 
 
 def _unquoted(value: str) -> str:

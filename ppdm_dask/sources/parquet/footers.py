@@ -1,88 +1,115 @@
-"""What the files' footers say."""
+"""What the footers of Parquet files say."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import json
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from operator import methodcaller
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ppdm_dask.arrow import TEXT_TYPES, value_type
-from ppdm_dask.errors import InputError
-from ppdm_dask.sources.parquet.listing import File
+from ppdm_dask.engine import Runner
+from ppdm_dask.sources.parquet.files import Contents, File
+from ppdm_dask.sources.parquet.mapping import mapped
+from ppdm_dask.sources.parquet.reader import ParquetReader, open_parquet
+from ppdm_dask.sources.schema import Layout, check_distinct
+
+FOOTERS_PER_TASK = 200
 
 # What pandas and DuckDB call a column in which they have seen no value.
 GUESSED_TYPES = (pa.float64(), pa.int32())
 
 
-@dataclass(frozen=True)
-class Footer:
-    file: File
-    types: dict[str, pa.DataType]
-    row_groups: list[int]
-    size: int  # Bytes, uncompressed.
-    coded: list[str]  # Text columns that are stored as small dictionaries, and can be read so.
-    blank: frozenset[str]  # Columns with no value here, whose type says nothing.
+def read_footers(
+    runner: Runner,
+    files: Sequence[File],
+    tested: Collection[str],
+    declared: pa.Schema | None = None,
+) -> list[Contents]:
+    """What each file holds, read on the workers.
+
+    Args:
+        runner: Runs the pass.
+        files: The files, in order.
+        tested: The columns whose least and greatest values are wanted.
+        declared: The schema in a table's log, if there is one, with its fields `identified`.
+    """
+    batches = [files[at : at + FOOTERS_PER_TASK] for at in range(0, len(files), FOOTERS_PER_TASK)]
+    return runner.reduce("Reading footers", partial(_read_batch, tested, declared), batches)
 
 
-@contextmanager
-def open_parquet(file: File, **options: Any) -> Iterator[pq.ParquetFile]:
-    """Any fault in the file, met while opening or reading it, becomes an error that names it."""
-    with file.location.open("rb") as stream:
-        try:
-            yield pq.ParquetFile(
-                stream,
-                coerce_int96_timestamp_unit="us",
-                page_checksum_verification=True,
-                **options,
-            )
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            # Arrow reports damage as a bare OSError; a failing disk or network sets errno.
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise
-            if isinstance(error, NotImplementedError) or "Not yet implemented" in str(error):
-                raise InputError(f"pyarrow can't read {file.location}: {error}") from None
-            stream.seek(0)
-            raise InputError(f"{file.location} {_diagnosis(stream.read(4))}") from None
-
-
-def _diagnosis(start: bytes) -> str:
-    if not start:
-        return "is empty (0 bytes). Remove it, or write it again."
-    if start == b"PAR1":
-        return "is a truncated or damaged Parquet file. Remove it, or write it again."
-    if start == b"PARE":
-        return "is an encrypted Parquet file. Decrypt it first."
-    looks = (
-        "looks like text (CSV?) and " if start.isascii() and start.decode().isprintable() else ""
-    )
-    return f"{looks}is not a Parquet file. Convert it to Parquet, or move it out of the source."
-
-
-def read_footers(files: Sequence[File]) -> list[Footer]:
-    footers: list[Footer] = []
+def _read_batch(
+    tested: Collection[str], declared: pa.Schema | None, files: Sequence[File]
+) -> list[Contents]:
+    batch: list[Contents] = []
     for file in files:
-        with open_parquet(file) as parquet:
-            schema, metadata = parquet.schema_arrow, parquet.metadata
-            groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        own = dict(zip(schema.names, schema.types, strict=True))
-        if len(own) < len(schema):
-            twice = next(name for name in own if schema.names.count(name) > 1)
-            raise InputError(f"{file.location} has two columns named {twice!r}. Rename one.")
-        types = own | {name: pa.string() for name in file.partition_values if name not in own}
-        if footers and types == footers[-1].types:
-            types = footers[-1].types  # Shared, so that many files cost little memory.
-        text = {name for name in own if value_type(own[name]) in TEXT_TYPES}
-        coded = [name for name, chunks in _chunks(groups, text) if all(map(_is_coded, chunks))]
-        guesses = {name for name in own if own[name] in GUESSED_TYPES}
-        blank = {name for name, chunks in _chunks(groups, guesses) if all(map(_is_blank, chunks))}
-        rows, size = [g.num_rows for g in groups], sum(g.total_byte_size for g in groups)
-        footers.append(
-            Footer(file, types, rows, size, coded, frozenset(blank if any(rows) else own))
-        )
-    return footers
+        found = _read_footer(file, tested, declared)
+        if batch and found.layout.types == batch[-1].layout.types:
+            # Shared, so that many files cost little memory.
+            found = replace(found, layout=replace(found.layout, types=batch[-1].layout.types))
+        batch.append(found)
+    return batch
+
+
+def _read_footer(file: File, tested: Collection[str], declared: pa.Schema | None) -> Contents:
+    with open_parquet(file.location) as parquet:
+        schema, metadata = _with_pandas_types(parquet.schema_arrow), parquet.metadata
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    check_distinct(schema.names, file.location)
+    stored = dict(zip(schema.names, schema.types, strict=True))
+    if declared is None:
+        mapping, ranges = None, _range_index(schema, metadata.num_rows)
+        types, names = stored | dict.fromkeys(ranges, pa.int64()), {name: name for name in stored}
+    else:
+        mapping, ranges = mapped(schema, declared), {}
+        types = {name: kind for name, (_, kind) in mapping.items()}
+        names = {old: name for name, (old, _) in mapping.items()}
+    text = {name for name in stored if value_type(stored[name]) in TEXT_TYPES}
+    coded = [name for name, chunks in _chunks(groups, text) if all(map(_is_coded, chunks))]
+    guesses = {name for name in names if stored[name] in GUESSED_TYPES}
+    blank = {
+        names[name] for name, chunks in _chunks(groups, guesses) if all(map(_is_blank, chunks))
+    }
+    bounded = {name for name in names if names[name] in tested}
+    rows = [group.num_rows for group in groups]
+    return Contents(
+        file,
+        Layout(file.location, types, frozenset(blank if any(rows) else types), not any(rows)),
+        ParquetReader(coded, sorted(text.difference(coded)), ranges, mapping),
+        rows,
+        sum(group.total_byte_size for group in groups),
+        {
+            names[name]: bounds
+            for name, chunks in _chunks(groups, bounded)
+            if (bounds := _bounds(list(chunks), value_type(stored[name])))
+        },
+    )
+
+
+def _with_pandas_types(schema: pa.Schema) -> pa.Schema:
+    """Arrow reads periods and intervals as bare numbers until pandas has registered their types.
+
+    A process that unpickles one of these types registers them too, so workers need nothing more.
+    """
+    message = schema.serialize()
+    if not any(name in message.to_pybytes() for name in (b"pandas.period", b"pandas.interval")):
+        return schema
+    import_module("pandas.core.arrays.arrow.extension_types")
+    return pa.ipc.read_schema(message)
+
+
+def _range_index(schema: pa.Schema, rows: int) -> dict[str, range]:
+    """pandas keeps consecutive ids in its metadata alone, which is stale once rows are cut."""
+    indexes = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
+    ranges = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in indexes
+        if isinstance(index, dict) and index.get("name") is not None
+    }
+    return {n: ids for n, ids in ranges.items() if len(ids) == rows and n not in schema.names}
 
 
 def _chunks(
@@ -95,9 +122,20 @@ def _chunks(
 
 def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
     # Arrow can't read delta encodings as a dictionary, and a large one grows with the rows.
-    is_small = chunk.total_uncompressed_size < 4 * chunk.num_values + 2**16
+    is_small = chunk.total_uncompressed_size < 4 * chunk.num_values + 2**20
     return is_small and not any("DELTA" in encoding for encoding in chunk.encodings)
 
 
 def _is_blank(chunk: pq.ColumnChunkMetaData) -> bool:
     return bool(chunk.is_stats_set and chunk.statistics.null_count == chunk.num_values)
+
+
+def _bounds(
+    chunks: list[pq.ColumnChunkMetaData], kind: pa.DataType
+) -> tuple[pa.Array, pa.Array] | None:
+    known = [c.statistics if c.is_stats_set and c.statistics.has_min_max else None for c in chunks]
+    try:
+        lows = pa.array([each and each.min for each in known], kind)
+        return lows, pa.array([each and each.max for each in known], kind)
+    except (pa.ArrowException, ValueError, OverflowError):  # Such as a year that Python lacks.
+        return None

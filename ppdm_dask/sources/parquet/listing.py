@@ -2,26 +2,36 @@
 
 import glob
 import os
+import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import unquote
 
 from fsspec.utils import glob_translate
 
-from ppdm_dask.errors import InputError, listed
+from ppdm_dask.errors import InputError, PpdmError, RunError, listed
 from ppdm_dask.location import Location, stamp
+from ppdm_dask.sources.parquet import logs
+from ppdm_dask.sources.parquet.files import File
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-TABLE_MARKERS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+
+Found = Iterator[tuple[str, dict[str, Any]]]  # Paths, with what fsspec knows of each.
 
 
-@dataclass(frozen=True)
-class File:
-    location: Location
-    stamp: str
-    partition_values: dict[str, str | None]
+@contextmanager
+def reaching(source: object) -> Iterator[None]:
+    """A store's failure, of whatever class, is one that trying again may mend."""
+    try:
+        yield
+    except PpdmError:
+        raise
+    except Exception as error:
+        raise RunError(f"Can't read {source}: {type(error).__name__}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -32,26 +42,33 @@ class Listing:
 
     @classmethod
     def of(cls, source: Location) -> "Listing":
-        root = source
-        while glob.has_magic(root.path) and not root.exists():
-            root = root.parent
-        if not root.exists():
-            raise InputError(f"{source} doesn't exist. Give a Parquet file, folder or glob.")
-        _refuse_tables_above(root)
-        if root.store.isfile(root.path):
-            return cls(source, root, [File(root, str(root.stamp()), {})])
-        found = dict(_walk(root) if root == source else _expand(source, root))
-        files, skipped = [], []
-        for path in sorted(found):
-            parts = path.removeprefix(root.path).strip("/").split("/")
-            _refuse_table(root, parts)
-            if any(map(_is_hidden, parts)) or path.endswith(("/", "_$folder$")):
-                skipped.append(parts[0])
+        # fsspec's isfile, isdir, glob and walk take any error for "not there", so none is used.
+        with reaching(source):
+            root = source
+            while (info := _info(root)) is None and glob.has_magic(root.path):
+                root = root.parent
+            if info is None:
+                raise InputError(f"{source} doesn't exist. Give a file, a folder or a glob.")
+            hidden = [path for folder in root.upwards() for path in _logs_at(folder)]
+            if info["type"] == "file":
+                found = {root.path: info}
+                hidden += _markers_beside(root)
             else:
-                files.append(File(root.at(path), stamp(found[path]), _partition_values(parts)))
-        if not files:
-            only = f", only {listed(dict.fromkeys(skipped))}" if skipped else ""
-            raise InputError(f"Found no data files in {source}{only}. Check the path.")
+                found = dict(_expand(root, _parts(source.path, root)))
+            logs.refuse_tables(root, found)
+            visible = {path for path in found if _is_data(path, root)}
+            hidden += found.keys() - visible
+            paths = logs.committed(root, sorted(visible), hidden)
+        if not paths:
+            skipped = dict.fromkeys(
+                part for path in sorted(found) for part in _parts(path, root)[:1]
+            )
+            only = f", only {listed(skipped)}" if skipped and not visible else ""
+            kind = "committed" if visible else "data"
+            raise InputError(f"Found no {kind} files in {source}{only}. Check the path.")
+        files = [
+            File(root.at(p), stamp(found[p]), _partition_values(_parts(p, root))) for p in paths
+        ]
         return cls(source, root, files)
 
     def overlaps(self, place: Location) -> bool:
@@ -79,10 +96,69 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _walk(folder: Location) -> Iterator[tuple[str, dict[str, Any]]]:
-    if not folder.is_local:
+def _parts(path: str, root: Location) -> list[str]:
+    return [part for part in path.removeprefix(root.path).split("/") if part]
+
+
+def _is_data(path: str, root: Location) -> bool:
+    return not (any(map(_is_hidden, _parts(path, root))) or path.endswith(("/", "_$folder$")))
+
+
+def _partition_values(parts: list[str]) -> dict[str, str | None]:
+    pairs = (part.split("=", 1) for part in parts[:-1] if "=" in part)
+    return {unquote(name): None if text == HIVE_NULL else unquote(text) for name, text in pairs}
+
+
+def _info(place: Location) -> dict[str, Any] | None:
+    try:
+        return place.store.info(os.path.realpath(place.path) if place.is_local else place.path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _children(folder: Location) -> Found:
+    for info in folder.store.ls(folder.path, detail=True):
+        if (path := info["name"].rstrip("/")) != folder.path:
+            yield path, (_info(folder.at(path)) or info) if info.get("islink") else info
+
+
+def _expand(folder: Location, pattern: list[str]) -> Found:
+    """What the parts of a glob match below a folder, and the hidden names met on the way."""
+    if not pattern:
+        yield from _walk(folder)
+    elif "**" in pattern[0]:
+        wanted = re.compile(glob_translate("/".join(pattern)))
+        for path, info in _walk(folder):
+            parts = _parts(path, folder)
+            logs.refuse_tables(folder, [path] if "/metadata/" in path else [])
+            ways = ("/".join(parts[: depth + 1]) for depth in range(len(parts)))
+            if not _is_data(path, folder) or any(map(wanted.match, ways)):
+                yield path, info
+    else:
+        for path, info in _children(folder):
+            name, is_folder = posixpath.basename(path), info["type"] == "directory"
+            if is_folder and name == "metadata":
+                _logs_at(folder)
+            if _is_hidden(name):
+                yield path, info
+            elif fnmatchcase(name, pattern[0]) and is_folder:
+                yield from _expand(folder.at(path), pattern[1:])
+            elif fnmatchcase(name, pattern[0]) and len(pattern) == 1:
+                yield path, info
+
+
+def _walk(folder: Location) -> Found:
+    if folder.is_local:
+        yield from _walk_disk(folder)
+    elif "s3" in folder.store.protocol:  # It lists a whole tree at once.
         yield from folder.store.find(folder.path, detail=True).items()
-        return
+    else:
+        for path, info in _children(folder):
+            is_entered = info["type"] == "directory" and _is_data(path, folder)
+            yield from _walk(folder.at(path)) if is_entered else [(path, info)]
+
+
+def _walk_disk(folder: Location) -> Found:
     seen = set()
     for parent, folders, names in os.walk(folder.path, followlinks=True, onerror=_unreadable):
         if os.path.realpath(parent) in seen:
@@ -101,46 +177,19 @@ def _unreadable(error: OSError) -> None:
     raise InputError(f"Can't list {error.filename}: {error.strerror}.")
 
 
-def _expand(pattern: Location, root: Location) -> Iterator[tuple[str, dict[str, Any]]]:
-    matches = pattern.store.glob(pattern.path, detail=True)
-    for path, info in matches.items():
-        if info["type"] == "file":
-            yield path, info
-        else:
-            yield from _walk(root.at(path))
-    # A pattern such as */*.parquet passes over the markers of the tables that it reaches into.
-    folders = {above for path in matches for above in root.at(path).parent.upwards()}
-    for folder in filter(root.contains, folders):
-        _refuse_table_at(folder)
+def _logs_at(folder: Location) -> list[str]:
+    """The logs that a folder has for everything below it. Refuses one that we don't follow."""
+    found: list[str] = []
+    with suppress(PermissionError):  # Access is often granted to one prefix, and nothing above it.
+        for name in ("_delta_log", ".hoodie", logs.SPARK_LOG, "metadata"):
+            if (info := _info(folder / name)) and info["type"] == "directory":
+                inside = _children(folder / name) if name == "metadata" else ()
+                found += [(folder / name).path, *(path for path, _ in inside)]
+    logs.refuse_tables(folder, [path for path in found if not path.endswith(".parquet")])
+    return [path for path in found if path.endswith(logs.SPARK_LOG)]
 
 
-def _partition_values(parts: list[str]) -> dict[str, str | None]:
-    pairs = (part.split("=", 1) for part in parts[:-1] if "=" in part)
-    return {unquote(name): None if text == HIVE_NULL else unquote(text) for name, text in pairs}
-
-
-def _refuse_tables_above(root: Location) -> None:
-    for folder in root.upwards():
-        _refuse_table_at(folder)
-
-
-def _refuse_table_at(folder: Location) -> None:
-    try:
-        markers = [[name] for name in TABLE_MARKERS if (folder / name).exists()]
-        if folder.store.isdir((folder / "metadata").path):
-            markers += [["metadata", name] for name in (folder / "metadata").names()]
-    except PermissionError:  # Access is often granted to one prefix, and to nothing above it.
-        return
-    for marker in markers:
-        _refuse_table(folder, marker)
-
-
-def _refuse_table(root: Location, parts: list[str]) -> None:
-    kinds = [TABLE_MARKERS[part] for part in parts if part in TABLE_MARKERS]
-    if parts[-2:-1] == ["metadata"] and ".metadata.json" in parts[-1]:
-        kinds.append("Iceberg")
-    if kinds:
-        raise InputError(
-            f"{root} holds a {kinds[0]} table. Its files include rows that were deleted, so "
-            "erased people would come back. Export the current rows to plain Parquet."
-        )
+def _markers_beside(file: Location) -> list[str]:
+    if not logs.DATABRICKS_TRANSACTION.search(file.name):
+        return []
+    return [path for path, _ in _children(file.parent)]
