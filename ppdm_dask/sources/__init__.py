@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import pyarrow as pa
 
+from ppdm_dask.errors import InputError
 from ppdm_dask.location import Location, PathLike
+from ppdm_dask.sources import delta, folder, frames, iceberg
 from ppdm_dask.sources.filtered import FilteredSource
-from ppdm_dask.sources.frames import to_arrow
-from ppdm_dask.sources.memory import MemorySource
-from ppdm_dask.sources.parquet.lake import ParquetSource
-from ppdm_dask.sources.parquet.listing import Listing
 from ppdm_dask.sources.table import Block, Source, Table
 
 if TYPE_CHECKING:
@@ -21,6 +19,9 @@ if TYPE_CHECKING:
 __all__ = ["Block", "Source", "SourceLike", "Table", "locate"]
 
 SourceLike: TypeAlias = Union[PathLike, pa.Table, "pd.DataFrame", "dd.DataFrame"]
+
+# Each gives a Source if it recognises what was named. It may use `where` to skip rows early.
+KINDS = (frames.find, iceberg.find, delta.find, folder.find)
 
 
 def locate(source: SourceLike, where: Sequence[str] = ()) -> Any:
@@ -34,11 +35,12 @@ def locate(source: SourceLike, where: Sequence[str] = ()) -> Any:
         >>> with locate("orders/", ["date>=2026-01-01"]).open(Runner()) as table:
         ...     table.count_rows()
     """
-    found: Source
-    if isinstance(source, str | os.PathLike):
-        found = ParquetSource(Listing.of(Location.parse(source)), tuple(where))
-    elif isinstance(source, pa.Table):
-        found = MemorySource(source, "the Arrow table")
-    else:
-        found = MemorySource(to_arrow(source), "the dataframe")
-    return FilteredSource(found, tuple(where)) if where else found
+    named: object = source
+    if isinstance(source, str | os.PathLike) and not os.fspath(source).startswith(iceberg.CATALOG):
+        named = Location.parse(source)
+    for find in KINDS:
+        if found := find(named, tuple(where)):
+            return FilteredSource(found, tuple(where)) if where else found
+    raise InputError(
+        f"Can't read a {type(source).__name__}. Give a path, or a pandas or Dask dataframe."
+    )

@@ -1,8 +1,8 @@
 """Rows that are already in memory, as a table."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from ppdm_dask.engine import Runner
 from ppdm_dask.errors import InputError
 from ppdm_dask.location import Location
 from ppdm_dask.sources.blocks import block_rows, conform
+from ppdm_dask.sources.schema import check_width
 from ppdm_dask.sources.table import Block, Scan, Table
 from ppdm_dask.summary import Array
 
@@ -74,11 +75,16 @@ class Slice:
 class MemorySource:
     table: pa.Table
     name: str
+    unreadable: Mapping[str, str] = field(default_factory=dict)
 
-    def open(self, runner: Runner) -> AbstractContextManager[Table]:
+    @contextmanager
+    def open(self, runner: Runner) -> Iterator[Table]:
         if not self.table:
             raise InputError(f"There are no rows in {self}.")
-        return nullcontext(InMemory(self.table, runner, self.name))
+        check_width(self.table.num_columns)
+        table = InMemory(self.table, runner, self.name)
+        table.unreadable, table.blank = self.unreadable, table.blank.difference(self.unreadable)
+        yield table
 
     def overlaps(self, place: Location) -> bool:
         return False

@@ -146,9 +146,11 @@ def _comparable(column: pa.Array, value: str) -> tuple[pa.Array, Any]:
         return column, number.cast(pa.decimal256(number.type.precision, number.type.scale))
     if types.is_timestamp(kind) or types.is_date(kind):
         moment, zone = datetime.fromisoformat(value), getattr(kind, "tz", None)
-        if moment.tzinfo is None and zone:
+        if zone is None:
+            return column, pa.scalar(moment)
+        if moment.tzinfo is None:
             return column, pc.assume_timezone(pa.scalar(moment), zone)
-        return column, pa.scalar(moment)
+        return column, pa.scalar(moment, pa.timestamp("us", zone))
     if types.is_time(kind):
         return column, pa.scalar(time.fromisoformat(value))
     return column.cast(kind), pa.scalar(value).cast(kind)

@@ -60,8 +60,7 @@ def test_awkward_content_is_released(lakes, out, name, missing):
     [
         ("infinity", "'balance' in .*part-00000.parquet holds an infinite"),
         ("truncated_file", "part-00002.parquet is a truncated"),
-        ("delta_removed_file", "Delta table.*deleted"),
-        ("delta_removed_file/part-00000.parquet", "Delta table"),
+        ("delta_removed_file/part-00000.parquet", "Delta table.*deleted"),
         ("delta*/*.parquet", "Delta table"),
         ("nowhere", "doesn't exist"),
         ("*.csv", "no data files"),

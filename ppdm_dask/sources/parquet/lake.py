@@ -114,7 +114,9 @@ def matching(
 def _narrowed(contents: Contents, conditions: Sequence[Condition], schema: pa.Schema) -> Contents:
     possible = np.ones(len(contents.row_groups), bool)
     for condition in conditions:
-        if condition.column in contents.bounds:
+        if condition.column not in contents.layout.types:
+            possible &= bool(matching([contents.file], [condition], schema))
+        elif condition.column in contents.bounds:
             kind = value_type(schema.field(condition.column).type)
             with suppress(pa.ArrowException):  # If it is used, reading says what doesn't fit.
                 bounds = [cast(bound, kind) for bound in contents.bounds[condition.column]]

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from fsspec.utils import glob_translate
 
-from ppdm_dask.errors import InputError, PpdmError, RunError, listed
+from ppdm_dask.errors import InputError, listed, reporting_store_failures
 from ppdm_dask.location import Location, stamp
 from ppdm_dask.sources.parquet import logs
 from ppdm_dask.sources.parquet.files import File
@@ -21,17 +21,6 @@ from ppdm_dask.sources.parquet.files import File
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 Found = Iterator[tuple[str, dict[str, Any]]]  # Paths, with what fsspec knows of each.
-
-
-@contextmanager
-def reaching(source: object) -> Iterator[None]:
-    """A store's failure, of whatever class, is one that trying again may mend."""
-    try:
-        yield
-    except PpdmError:
-        raise
-    except Exception as error:
-        raise RunError(f"Can't read {source}: {type(error).__name__}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -42,16 +31,16 @@ class Listing:
 
     @classmethod
     def of(cls, source: Location) -> "Listing":
-        # fsspec's isfile, isdir, glob and walk take any error for "not there", so none is used.
-        with reaching(source):
+        # fsspec's glob and walk take any error for an empty folder, so neither is used.
+        with reporting_store_failures():
             root = source
-            while (info := _info(root)) is None and glob.has_magic(root.path):
+            while glob.has_magic(root.path) and not root.exists():
                 root = root.parent
-            if info is None:
+            if not root.exists():
                 raise InputError(f"{source} doesn't exist. Give a file, a folder or a glob.")
             hidden = [path for folder in root.upwards() for path in _logs_at(folder)]
-            if info["type"] == "file":
-                found = {root.path: info}
+            if root.is_file():
+                found = {root.path: root.store.info(root.path)}
                 hidden += _markers_beside(root)
             else:
                 found = dict(_expand(root, _parts(source.path, root)))
@@ -109,17 +98,11 @@ def _partition_values(parts: list[str]) -> dict[str, str | None]:
     return {unquote(name): None if text == HIVE_NULL else unquote(text) for name, text in pairs}
 
 
-def _info(place: Location) -> dict[str, Any] | None:
-    try:
-        return place.store.info(os.path.realpath(place.path) if place.is_local else place.path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
 def _children(folder: Location) -> Found:
     for info in folder.store.ls(folder.path, detail=True):
         if (path := info["name"].rstrip("/")) != folder.path:
-            yield path, (_info(folder.at(path)) or info) if info.get("islink") else info
+            is_link = info.get("islink") and folder.at(path).exists()
+            yield path, folder.store.info(os.path.realpath(path)) if is_link else info
 
 
 def _expand(folder: Location, pattern: list[str]) -> Found:
@@ -150,7 +133,7 @@ def _expand(folder: Location, pattern: list[str]) -> Found:
 def _walk(folder: Location) -> Found:
     if folder.is_local:
         yield from _walk_disk(folder)
-    elif "s3" in folder.store.protocol:  # It lists a whole tree at once.
+    elif folder.is_s3:  # It lists a whole tree at once.
         yield from folder.store.find(folder.path, detail=True).items()
     else:
         for path, info in _children(folder):
@@ -182,7 +165,7 @@ def _logs_at(folder: Location) -> list[str]:
     found: list[str] = []
     with suppress(PermissionError):  # Access is often granted to one prefix, and nothing above it.
         for name in ("_delta_log", ".hoodie", logs.SPARK_LOG, "metadata"):
-            if (info := _info(folder / name)) and info["type"] == "directory":
+            if (folder / name).is_folder():
                 inside = _children(folder / name) if name == "metadata" else ()
                 found += [(folder / name).path, *(path for path, _ in inside)]
     logs.refuse_tables(folder, [path for path in found if not path.endswith(".parquet")])

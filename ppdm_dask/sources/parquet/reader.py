@@ -87,6 +87,9 @@ class _Watched(io.RawIOBase):
             self.failure = error
             raise
 
+    def readable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = 0) -> int:
         return self.file.seek(offset, whence)
 

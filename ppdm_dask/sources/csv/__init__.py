@@ -1,0 +1,1 @@
+"""CSV and TSV files. DuckDB finds their dialect and splits their cells."""

@@ -1,0 +1,106 @@
+"""The cells of a CSV file, as text."""
+
+import glob
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ppdm_dask.errors import InputError, RunError
+from ppdm_dask.location import Location
+from ppdm_dask.sources.blocks import PLAIN_TEXT_ROWS
+
+# DuckDB may use nothing but the one thread and the one file that it is given.
+SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "temp_directory": "",
+    "threads": 1,
+}
+# Left to guess, it takes rows that start with # for comments, and apostrophes for quotes.
+FIXED = "quote = '\"', comment = '', header = false, compression = $compression"
+
+# DuckDB's messages quote rows, so only the cause and the line's number are passed on.
+CAUSES = {
+    "Expected Number of Columns": "doesn't have as many cells as the header. Mend or remove it",
+    "Invalid unicode": "is not UTF-8. Save the file as CSV UTF-8",
+    "unterminated quote": "has a quote that is never closed. Mend it",
+    "Maximum line size": "is longer than 2 MB. Is a quote never closed?",
+    "GZIP": "is a truncated or damaged gzip file. Write it again",
+}
+UNKNOWN_CAUSE = "has mixed line ends, stray quotes or uneven rows, or is not UTF-8. Save it again"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    file: Location
+    delimiter: str
+    escape: str
+    skip: int  # Lines above the table that have another number of cells.
+    width: int
+
+    @classmethod
+    def sniffed(cls, file: Location) -> "Dialect":
+        query = (
+            "SELECT Delimiter, Escape, SkipRows, len(Columns) "
+            f"FROM sniff_csv($path, {FIXED}, all_varchar = true, ignore_errors = $lenient)"
+        )
+        with _connected(file) as run:
+            found = run(query, lenient=False).fetchall()[0]
+            # One uneven row makes the sniffer settle for a single column. This way it is named.
+            delimiter, escape, skip, width = (
+                found if found[3] > 1 else run(query, lenient=True).fetchall()[0]
+            )
+        return cls(file, delimiter, escape if escape == "\\" else '"', skip, width)
+
+    def rows(
+        self, columns: Sequence[int], offset: int = 0, limit: int | None = None
+    ) -> Iterator[pa.Table]:
+        """These columns of the rows that aren't empty, in small batches. An empty cell is null."""
+        cells = [f"nullif(trim(c{index}), '')" for index in range(self.width)]
+        query = (
+            f"SELECT {', '.join(f'{cells[index]} AS c{index}' for index in columns) or 'NULL'} "
+            f"FROM read_csv($path, {FIXED}, auto_detect = false, hive_partitioning = false, "
+            "delim = $delimiter, escape = $escape, skip = $skip, columns = $columns, "
+            f"buffer_size = {2**22}) "
+            f"WHERE coalesce({', '.join(cells)}) IS NOT NULL LIMIT $limit OFFSET $offset"
+        )
+        with _connected(self.file) as run:
+            result = run(
+                query,
+                delimiter=self.delimiter,
+                escape=self.escape,
+                skip=self.skip,
+                columns={f"c{index}": "VARCHAR" for index in range(self.width)},
+                limit=limit,
+                offset=offset,
+            )
+            for batch in result.to_arrow_reader(PLAIN_TEXT_ROWS):
+                yield pa.Table.from_batches([batch])
+
+
+@contextmanager
+def _connected(file: Location) -> Iterator[Any]:
+    import duckdb
+
+    compression = "gzip" if file.name.lower().endswith(".gz") else "none"
+    known = {"path": glob.escape(str(file)), "compression": compression}
+    with duckdb.connect(config=SETTINGS) as database:
+        if not file.is_local:
+            database.register_filesystem(file.store)
+        try:
+            yield lambda query, **values: database.sql(query, params=known | values)
+        except (duckdb.Error, OSError, UnicodeDecodeError) as error:
+            raise _explained(file, str(error)) from None
+
+
+def _explained(file: Location, message: str) -> Exception:
+    cause = next((CAUSES[sign] for sign in CAUSES if sign in message), None)
+    if cause is None and "Invalid Input Error" not in message:
+        return RunError(f"Can't read {file}: {message.splitlines()[0]}")
+    line = re.search(r"CSV Error on Line: (\d+)", message)
+    place = f"Line {line[1]} of {file}" if line else file
+    return InputError(f"{place} {cause or UNKNOWN_CAUSE}.")
