@@ -22,7 +22,11 @@ from datetime import UTC, datetime, timedelta
 from airflow.models.asset import AssetEvent
 from airflow.providers_manager import ProvidersManager
 from airflow.utils.session import create_session
-from daily_dag import dag
+from airflow.sdk.execution_time import macros
+from airflow.serialization.encoders import coerce_to_core_timetable
+from airflow.timetables.base import TimeRestriction
+from daily_dag import DAY, dag
+from mapped_dag import dag as mapped
 
 dag.get_task("release").retry_delay = timedelta(0)  # Or a fault would hang this test.
 results = []
@@ -31,9 +35,30 @@ for day, create_key in [(1, False), (1, True), (2, False), (3, False)]:
     run = dag.test(logical_date=date, run_conf={"create_key": create_key})
     task = run.get_task_instance("release")
     results.append([run.state, task.try_number, task.xcom_pull("release")])
+timetable = coerce_to_core_timetable(dag.timetable)
+since = TimeRestriction(datetime(2026, 6, 1, 12, tzinfo=UTC), None, catchup=True)
+scheduled = timetable.next_dagrun_info(last_automated_data_interval=None, restriction=since)
+days = [
+    [str(scheduled.run_after.date()), dag.get_template_env().from_string(DAY).render(
+        macros=macros, dag_run={"logical_date": date, "run_after": scheduled.run_after}
+    )]
+    for date in (scheduled.logical_date, None, scheduled.run_after)
+]
+assert mapped.test().state == "success"
 with create_session() as session:
     events = [event.extra["rows"] for event in session.query(AssetEvent)]
-json.dump([results, events, list(ProvidersManager().providers)], open(sys.argv[1], "w"))
+json.dump([results, events, days, list(ProvidersManager().providers)], open(sys.argv[1], "w"))
+"""
+MAPPED_DAG = """
+from airflow.sdk import DAG
+from ppdm_dask.airflow import ReleaseOperator
+
+with DAG("mapped") as dag:
+    ReleaseOperator.partial(
+        task_id="release",
+        source="{{ var.value.ppdm_root }}/lake/2026-06-03",
+        job={"method": "svd", "max_risk": 1, "clusters": 2},
+    ).expand(destination=["{{ var.value.ppdm_root }}/mapped"])
 """
 
 
@@ -45,6 +70,7 @@ def test_the_daily_dag(people, tmp_path):
     dags.mkdir()
     for name in ("daily_dag.py", "daily.toml"):
         shutil.copy(JOBS / name, dags)
+    (dags / "mapped_dag.py").write_text(MAPPED_DAG)
     with Cluster.with_tls(tmp_path) as cluster:
         cluster.add_workers()
         extra = dict.fromkeys(["tls_ca_file", "tls_client_cert"], str(cluster.certificate))
@@ -68,7 +94,7 @@ def test_the_daily_dag(people, tmp_path):
             assert done.returncode == 0, logs[-5_000:]
         assert "Receive client connection" in cluster.log.read_text()
 
-    runs, events, providers = json.loads((dags / "r.json").read_text())
+    runs, events, days, providers = json.loads((dags / "r.json").read_text())
     assert [run[:2] for run in runs] == [
         ["failed", 1],
         ["success", 1],
@@ -77,7 +103,8 @@ def test_the_daily_dag(people, tmp_path):
     ]
     assert "owner.key.json is missing" in logs
     assert json.loads((root / "owner.key.json").read_text())["secret"] not in logs
-    assert (events, "ppdm-dask" in providers) == ([4_000, 2_000], True)
+    assert (events, "ppdm-dask" in providers) == ([4_000, 2_000, 25], True)
+    assert days == [["2026-06-03", "2026-06-02"]] * 3  # Scheduled, with no date, and dated now.
     assert runs[1][2]["key_fingerprint"] == runs[2][2]["key_fingerprint"]
     assert len(json.dumps(runs[2][2])) < 1_000
     assert sorted(os.listdir(root / "releases")) == ["2026-06-01", "2026-06-02"]
@@ -119,3 +146,14 @@ def test_killing_the_task_cancels_the_run(operator, lake, out, monkeypatch):
 def test_the_outlet_is_the_fixed_part_of_the_destination(operator, destination, uri):
     [asset] = operator(task_id="release", source="in", destination=destination).outlets
     assert asset.uri == uri
+
+
+def test_other_outlets_stand_beside_ours_whether_or_not_the_task_is_mapped(operator):
+    from airflow.sdk import Asset
+
+    ours, other = Asset("file:///out"), Asset("other")
+    for given, more in [(None, []), (other, [other]), ((ours, other), [other])]:
+        settings = {"task_id": "release", "destination": "/out", "outlets": given}
+        assert operator(source="in", **settings).outlets == [ours, *more]
+        mapped = operator.partial(**settings).expand(source=["a", "b"])
+        assert mapped.outlets == mapped.unmap({"source": "a"}).outlets == [ours, *more]

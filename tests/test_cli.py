@@ -43,7 +43,7 @@ def test_a_refusal_exits_with_3(lake, out):
 )
 def test_bad_usage_is_one_line_and_exits_with_2(lake, tmp_path, options):
     result = ppdm("release", lake, tmp_path / "out", *options)
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert (result.returncode, result.stdout, len(messages(result.stderr))) == (2, "", 1)
     assert not any(tmp_path.iterdir())
 
 
@@ -68,6 +68,7 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(lake):
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "Profiling: 4 of 4" in lines
     assert "\x1b" not in lines
+    assert messages(lines) == []
     screen, terminal = pty.openpty()
     env = os.environ | {"TERM": "xterm"}
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True, env=env)

@@ -150,9 +150,12 @@ class ClusterRunner(Runner):
                 raise RunError(
                     "The connection to the Dask scheduler is closed or was lost. Run again."
                 ) from None
-            # Dask's shuffle wraps what its disk raised.
-            cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
-            raise explained(cause) from None
+            if str(error).startswith("P2P "):  # Dask's shuffle doesn't always pass the cause on.
+                raise RunError(
+                    "The shuffle between workers failed. Check that each has disk space in its "
+                    "--local-directory; their logs give the cause."
+                ) from None
+            raise explained(error) from None
 
     def _check_versions(self) -> None:
         # Nested, so that it travels by value to processes that lack this package.

@@ -1,18 +1,21 @@
 """Against real `dask scheduler` and `dask worker` processes."""
 
+import errno
 import json
 import os
 import shutil
 import subprocess
+import tempfile
 import threading
 
 import dask
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 
 from ppdm_dask import InputError, Job, RunError, compare, link, release
 from ppdm_dask import cluster as label_rows
 from ppdm_dask.engine import cluster as engine
+from ppdm_dask.engine import connect
 from ppdm_dask.engine.progress import Progress
 from ppdm_dask.engine.sealed import Sealed
 from tests.support.processes import Cluster, free_port, wait_until
@@ -145,6 +148,56 @@ def test_a_worker_killed_in_each_pass_changes_nothing(idle, lakes, tmp_path, mon
     release(lake, tmp_path / "stormy", job.updated(scheduler=idle.address))
     assert not doomed
     assert contents(tmp_path / "stormy") == contents(tmp_path / "calm")
+
+
+def test_a_worker_that_is_paused_for_memory_ends_the_run(idle, lake, out, monkeypatch):
+    monkeypatch.setattr(engine, "PAUSED_SECONDS", 0.4, raising=False)
+    idle.add_workers(options=["--memory-limit", "20MB"])
+    wait_until(lambda: "Pausing worker" in idle.log.read_text())
+    watchdog = threading.Timer(20, (stop := threading.Event()).set)
+    watchdog.start()
+    with pytest.raises(RunError, match="lack of memory"):
+        release(lake, out, anyway(scheduler=idle.address), stop=stop)
+    watchdog.cancel()
+
+
+def test_a_full_disk_under_a_clusters_shuffle(idle):
+    def fill_the_disk():
+        from distributed.shuffle._disk import DiskShardsBuffer
+
+        def write(*_):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        DiskShardsBuffer._write_frames = write
+
+    idle.add_workers()
+    with Client(idle.address, set_as_default=False) as client, connect(None, client) as runner:
+        client.run(fill_the_disk)
+        with pytest.raises(RunError, match="disk space"):
+            runner.shuffle("Dealing", lambda n: {0: n}, [1, 2], lambda _, n: n, 1)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no /dev/full")
+def test_a_full_disk_under_a_local_shuffle(monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: open("/dev/full", "rb+"))  # noqa: SIM115
+    with connect(None) as runner, pytest.raises(RunError, match="DASK_TEMPORARY_DIRECTORY"):
+        runner.shuffle("Dealing", lambda n: {0: n}, [1, 2], lambda _, n: n, 1)
+
+
+def test_a_closed_client(cluster, lake, out):
+    with Client(cluster.address, set_as_default=False) as client:
+        pass
+    with pytest.raises(RunError, match="closed"):
+        release(lake, out, anyway(), client=client)
+
+
+def test_an_adaptive_cluster_grows_from_no_workers(lake, out, monkeypatch):
+    monkeypatch.setattr(engine, "FIRST_WORKER_SECONDS", 0.1)
+    where = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, threads_per_worker=1, **where) as adaptive:
+        adaptive.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        job = anyway(scheduler=adaptive.scheduler_address, sample=200)
+        assert release(lake, out, job).published
 
 
 def test_tls_through_dasks_configuration(lake, tmp_path, out):

@@ -179,11 +179,48 @@ def test_dest_keeps_its_permissions(lake, out):
 def test_a_part_that_went_missing_is_noticed(lake, out, monkeypatch):
     real = file_system.Staging.seal
 
-    def lose_a_part(staging, *arguments):
+    def lose_a_part(staging, *arguments, **options):
         os.remove((staging.folder / min(staging.folder.names())).path)
-        real(staging, *arguments)
+        real(staging, *arguments, **options)
 
     monkeypatch.setattr(file_system.Staging, "seal", lose_a_part)
     with pytest.raises(RunError, match="incomplete"):
         release(lake, out, anyway())
     assert not out.exists()
+
+
+def test_everything_is_flushed_before_the_old_release_is_replaced(lake, tmp_path, out, monkeypatch):
+    release(lake, out, anyway(sample=200))
+    old, flushed, real = out.stat().st_ino, [], os.fsync
+
+    def fsync(descriptor):
+        flushed.append((os.fstat(descriptor).st_ino, out.stat().st_ino == old))
+        real(descriptor)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    release(lake, out, anyway(sample=200, overwrite=True))
+    assert {(path.stat().st_ino, True) for path in [out, *out.iterdir()]} <= set(flushed)
+    assert (tmp_path.stat().st_ino, False) in flushed
+
+
+@pytest.mark.parametrize("what", ["dest", "key", "report"])
+def test_an_untested_store_is_refused_before_any_work(lake, tmp_path, out, what):
+    url = f"memory://{tmp_path.name}/file.json"
+    with pytest.raises(InputError, match="only local disks and S3"):
+        release(lake, *((url, anyway()) if what == "dest" else (out, anyway(**{what: url}))))
+    assert not out.exists()
+
+
+def test_an_empty_dest_is_replaced_where_rename_replaces_nothing(lake, out, monkeypatch):
+    real = os.rename
+
+    def as_on_windows(old, new):
+        if os.path.exists(new):
+            raise FileExistsError(errno.EEXIST, "exists")
+        real(old, new)
+
+    monkeypatch.setattr(os, "rename", as_on_windows)
+    monkeypatch.setattr(file_system, "_exchange", lambda *_: False)
+    out.mkdir()
+    for _ in range(2):
+        assert release(lake, out, anyway(sample=200, overwrite=True)).published

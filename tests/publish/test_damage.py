@@ -1,0 +1,75 @@
+"""What we wrote is checked when it is read again."""
+
+import json
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+
+from ppdm_dask import InputError, cluster, release
+from ppdm_dask.location import Location
+from ppdm_dask.publish import check_whole
+from tests.support.tables import anyway
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory, lake):
+    root = tmp_path_factory.mktemp("written")
+    release(lake, root / "release", anyway(keep="region", sample=200))
+    cluster(root / "release", root / "labels", 2)
+    return root
+
+
+def flip_a_bit(part):
+    chunk, data = pq.read_metadata(part).row_group(0).column(0), bytearray(part.read_bytes())
+    data[chunk.total_compressed_size - 7] ^= 1
+    part.write_bytes(data)
+
+
+def drop_a_row(part):
+    pq.write_table(pq.read_table(part)[1:], part)
+
+
+def truncate(part):
+    part.write_bytes(part.read_bytes()[:-20])
+
+
+def duplicate(part):
+    shutil.copy(part, part.with_name("part-0.parquet"))
+
+
+def remove(part):
+    part.unlink()
+
+
+@pytest.mark.parametrize("damage", [flip_a_bit, drop_a_row])
+def test_a_damaged_release_is_not_clustered(written, tmp_path, out, damage):
+    part = min(shutil.copytree(written / "release", tmp_path / "copy").glob("part-*"))
+    damage(part)
+    with pytest.raises(InputError, match=f"{part.name}.*damaged"):
+        cluster(part.parent, out, 2)
+
+
+@pytest.mark.parametrize("damage", [drop_a_row, truncate, duplicate, remove])
+def test_damaged_labels_are_not_whole(written, tmp_path, damage):
+    copy = shutil.copytree(written / "labels", tmp_path / "copy")
+    (copy / ".DS_Store").touch()
+    check_whole(Location.parse(copy))
+    damage(min(copy.glob("part-*")))
+    with pytest.raises(InputError, match=r"damaged|not a whole set of labels"):
+        check_whole(Location.parse(copy))
+
+
+def test_what_we_did_not_write_is_not_checked(lake):
+    for place in (lake, lake / "part-00000.parquet", lake / "*.parquet"):
+        assert check_whole(Location.parse(place)) is None
+
+
+@pytest.mark.parametrize(("was", "now"), [("private", "keep"), ("keep", "private")])
+def test_edited_roles_are_bad_input(written, tmp_path, out, was, now):
+    file = shutil.copytree(written / "release", tmp_path / "copy") / "_ppdm.json"
+    manifest = json.loads(file.read_text())
+    manifest["columns"] = {n: now if r == was else r for n, r in manifest["columns"].items()}
+    file.write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match="roles"):
+        cluster(file.parent, out, 2)
