@@ -73,7 +73,7 @@ def reaching(source: object) -> Iterator[None]:
     except PpdmError:
         raise
     except Exception as error:
-        reason = " ".join(str(error).split())
+        reason = str(error).partition("\n\n")[0].replace("\n", " ")
         raise RunError(f"Can't read {source}: {type(error).__name__}: {reason}") from None
 
 

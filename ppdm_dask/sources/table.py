@@ -47,7 +47,9 @@ class Block:
     def take(self, rows: Array) -> "Block":
         """Only these rows, given in ascending order. They keep their positions."""
         offsets = rows if self.offsets is None else self.offsets[rows]
-        return replace(self, table=self.table.take(rows), offsets=offsets)
+        # Arrow's `take` forgets the length of a table with no columns.
+        table = self.table.take(rows) if self.table.num_columns else self.table[: len(rows)]
+        return replace(self, table=table, offsets=offsets)
 
 
 class Table(ABC):

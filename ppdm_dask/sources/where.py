@@ -146,6 +146,10 @@ def _comparable(column: pa.Array, value: str) -> tuple[pa.Array, Any]:
         return column, number.cast(pa.decimal256(number.type.precision, number.type.scale))
     if types.is_timestamp(kind) or types.is_date(kind):
         moment, zone = datetime.fromisoformat(value), getattr(kind, "tz", None)
+        if getattr(kind, "unit", None) == "ns" and not 1678 <= moment.year < 2262:
+            column = column.cast(
+                pa.timestamp("us", zone), safe=False
+            )  # Nanoseconds don't reach it.
         if zone is None:
             return column, pa.scalar(moment)
         if moment.tzinfo is None:

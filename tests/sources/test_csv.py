@@ -101,12 +101,14 @@ BODY = "".join(f"secret{n},{n}\n" for n in range(40))
 ZIPPED = gzip.compress(f"a,b\n{BODY}".encode(), compresslevel=0)
 BAD = {
     "Line 42 of .* as many cells": f"a,b\n{BODY}secret\n{BODY}",
-    "Line 42 of .* as many cells as": f"a,b\n{BODY}secret,1,2\n{BODY}",
+    "Line 80002 of .* as many cells": f"a,b\n{BODY * 2_000}secret,1,2\n{BODY}",
     "quote": f'a,b\n{BODY}1,"secret\n2,3\n',
     "not UTF-8": f"a,b\n{BODY}secrét,1\n".encode("cp1252"),
     "UTF-8": f"a,b\n{BODY}".encode("utf-16"),
     "mixed line ends": f"a,b\r\n{BODY}",
     "looks like data": BODY,
+    "row looks like data": "secret@example.org,north\nsecret@example.com,south\n",
+    "is a total": f"a,b\n{BODY}Total,780\n",
     "In R, use write.csv": "b\tc\n" + BODY.replace(",", "\t1\t"),
     "no header that fits": f"a,b\n{BODY}" + BODY.replace(",", ",x,") * 3,
     "Column 3 of .* has no name": "Exported,today,\na,b,c\n" + BODY.replace(",", ",1,"),

@@ -52,6 +52,7 @@ def test_a_named_range_index_is_a_column_in_each_file(tmp_path, small_blocks):
 
 def test_a_range_index_that_no_longer_fits_the_rows_is_not_invented(tmp_path):
     write(tmp_path, [pa.table(pd.DataFrame({"x": [1, 2, 3]}).rename_axis("id"))[1:]])
+    write(tmp_path, [pa.table({"x": [1]}, metadata={"pandas": "{cut short"})], "other")
     assert rows_of(tmp_path).column_names == ["x"]
 
 

@@ -55,24 +55,29 @@ def test_iceberg(s3, people, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("path", "code"),
-    [("small", "ExpiredToken"), ("sm*/*/*.parquet", "SlowDown"), ("people.csv.gz", "AccessDenied")],
+    ("path", "code", "method"),
+    [
+        ("small", "ExpiredToken", "get_object"),
+        ("sm*/*/*.parquet", "SlowDown", "list_objects_v2"),
+        ("people.csv.gz", "AccessDenied", "get_object"),
+    ],
 )
-def test_a_store_that_starts_to_fail_at_any_request(s3, monkeypatch, path, code):
+def test_one_failed_request_is_the_stores_own_error(s3, monkeypatch, path, code, method):
     real = s3fs.S3FileSystem._call_s3
 
-    async def call(self, method, *arguments, **options):
-        if next(requests) >= healthy:
+    async def call(self, called, *arguments, **options):
+        if called == method and next(requests) == failing:
             raise translate_boto_error(
-                ClientError({"Error": {"Code": code, "Message": code}}, method)
+                ClientError({"Error": {"Code": code, "Message": code}}, called)
             )
-        return await real(self, method, *arguments, **options)
+        return await real(self, called, *arguments, **options)
 
     monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", call)
-    requests, healthy = count(), 10_000
+    monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
+    requests, failing = count(), None
     rows_of(f"s3://lake/{path}", columns=["age"])
     total = next(requests)
-    for healthy in range(total - 1, -1, -max(total // 6, 1)):  # noqa: B007
+    for failing in {0, total // 3, total // 2, total - 1}:  # noqa: B007
         requests = count()
         with pytest.raises(RunError, match=code), reporting_store_failures():
             rows_of(f"s3://lake/{path}", columns=["age"])

@@ -48,6 +48,7 @@ MATCHES = {
     "day<2026-01-02 12:00": [0, 1],
     "seen>=1970-01-01T03:00": [2, 3],
     "seen>=1970-01-01T03:00Z": [3],
+    "seen<9999-12-31": [0, 1, 2, 3],
     "active=true": [0, 3],
 }
 
@@ -128,4 +129,5 @@ def test_row_groups_that_cannot_match_are_not_read(tmp_path, small_blocks):
     write(tmp_path, [pa.table({"x": range(5_000)})], row_group_size=500)
     with locate(tmp_path, ["x in 10/4990"]).open(Runner()) as table:
         assert len(table.partitions()) == 2
+        assert [len(block.table) for block in blocks_of(table, [])] == [1, 1]
         assert [block.table["x"].to_pylist() for block in blocks_of(table)] == [[10], [4990]]

@@ -28,7 +28,7 @@ CAUSES = {
     "Expected Number of Columns": "doesn't have as many cells as the header. Mend or remove it",
     "Invalid unicode": "is not UTF-8. Save the file as CSV UTF-8",
     "unterminated quote": "has a quote that is never closed. Mend it",
-    "Maximum line size": "is longer than 2 MB. Is a quote never closed?",
+    "Maximum line size": "is longer than 2 MB. Look for a quote that is never closed",
     "GZIP": "is a truncated or damaged gzip file. Write it again",
 }
 UNKNOWN_CAUSE = "has mixed line ends, stray quotes or uneven rows, or is not UTF-8. Save it again"
@@ -98,6 +98,8 @@ def _connected(file: Location) -> Iterator[Any]:
 
 
 def _explained(file: Location, message: str) -> Exception:
+    if "Traceback (most recent call last)" in message:  # From the store, which is Python.
+        return RunError(f"Can't read {file}: {message.strip().splitlines()[-1]}")
     cause = next((CAUSES[sign] for sign in CAUSES if sign in message), None)
     if cause is None and "Invalid Input Error" not in message:
         return RunError(f"Can't read {file}: {message.splitlines()[0]}")

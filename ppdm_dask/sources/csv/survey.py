@@ -23,10 +23,15 @@ MOST_TITLE_ROWS = 20
 SURVEYED_ROWS = 2**16  # At a time.
 # What pandas calls a column that it read with no name, such as the index that it wrote earlier.
 UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
+TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
 
 
 def survey(runner: Runner, files: Sequence[File], tested: Collection[str]) -> list[Contents]:
     """Every value in every file has a say in its column's type, so none fails to fit later."""
+    if not (files[0].location.is_local or files[0].location.is_s3):
+        raise InputError(
+            f"CSV is read from local disks and S3 only. Copy {files[0].location} there."
+        )
     surveys = runner.reduce("Reading CSV", _survey_file, [file.location for file in files])
     fitting: dict[str, set[Reading]] = {}
     for each in surveys:
@@ -80,11 +85,16 @@ def _survey_file(file: Location) -> list[_Surveyed]:
     check_width(dialect.width)
     offset, header = _header(dialect)
     fitting = [set(READINGS) for _ in header]
-    rows = size = 0
+    rows, size, last = 0, 0, ""
     for table in gathered(dialect.rows(range(dialect.width), offset), SURVEYED_ROWS):
         fitting = list(map(still_fitting, fitting, map(whole, table.columns)))
         rows, size = rows + len(table), size + table.nbytes
+        last = table.column(0)[-1].as_py() or ""
     _check_header(file, header, fitting)
+    if TOTAL.fullmatch(last) and rows > 1:
+        raise InputError(
+            f"The last row of {file} is a total, and would pass for a person. Remove it."
+        )
     named = {
         index: name for index, name in enumerate(header) if name and not UNNAMED.fullmatch(name)
     }
@@ -117,10 +127,14 @@ def _check_header(file: Location, header: list[str | None], fitting: list[set[Re
         for name, fits in zip(header, fitting, strict=True)
         if name and fits and not _is_blank(fits)
     ]
-    if typed and all(still_fitting(fits, pa.array([name])) for name, fits in typed):
+    if typed:
+        is_data = all(still_fitting(fits, pa.array([name])) for name, fits in typed)
+    else:
+        is_data = any("@" in name or not any(map(str.isalpha, name)) for name in header if name)
+    if is_data:
         raise InputError(
             f"{file} has no header with a cell for each column: its first full row looks like "
-            "data. Name every column. In R, use write.csv, or col.names = NA."
+            "data. Name every column, in words. In R, use write.csv, or col.names = NA."
         )
     # pandas and R write their row labels first, with no name.
     for number, (name, fits) in enumerate(zip(header, fitting, strict=True), 1):

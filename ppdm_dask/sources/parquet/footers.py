@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -103,12 +104,11 @@ def _with_pandas_types(schema: pa.Schema) -> pa.Schema:
 
 def _range_index(schema: pa.Schema, rows: int) -> dict[str, range]:
     """pandas keeps consecutive ids in its metadata alone, which is stale once rows are cut."""
-    indexes = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
-    ranges = {
-        str(index["name"]): range(index["start"], index["stop"], index["step"])
-        for index in indexes
-        if isinstance(index, dict) and index.get("name") is not None
-    }
+    ranges = {}
+    with suppress(ValueError, KeyError, TypeError):  # Metadata that isn't pandas' says nothing.
+        for index in json.loads((schema.metadata or {})[b"pandas"])["index_columns"]:
+            if isinstance(index, dict) and index["name"] is not None:
+                ranges[str(index["name"])] = range(index["start"], index["stop"], index["step"])
     return {n: ids for n, ids in ranges.items() if len(ids) == rows and n not in schema.names}
 
 
