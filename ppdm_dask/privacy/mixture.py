@@ -69,10 +69,11 @@ class Mixture:
         values = np.empty((rows, layout.width), np.float32, order="F")
         numbers, columns = self._numbers(groups, secret), layout.numbers
         for start in range(0, rows, 1024):  # Transposing is quickest within the cache.
-            values[start : start + 1024, columns] = numbers[start : start + 1024]
+            values.T[columns, start : start + 1024] = numbers[start : start + 1024].T
         if layout.low is not None and layout.high is not None:
-            np.maximum(values, layout.low.astype(np.float32), out=values)
-            np.minimum(values, layout.high.astype(np.float32), out=values)
+            for column in columns:
+                bounds = float(layout.low[column]), float(layout.high[column])
+                np.clip(values[:, column], *bounds, out=values[:, column])
         for span in layout.shares:
             corners = np.vstack([span.points, np.ones(span.points.shape[1])])
             parts = np.c_[values[:, span.columns], np.ones(rows)] @ np.linalg.pinv(corners).T
@@ -87,14 +88,14 @@ class Mixture:
         rows, rank = len(groups), self.factors.shape[1]
         factors = self.factors.astype(np.float32)
         levels = _levels(secret.derive("factors"), rows, rank)
-        if len(self.unique):
+        if len(self.unique) or not rank:
             numbers = _normal(_levels(secret.derive("unique"), rows, len(self.unique)))
             numbers *= self.unique
             numbers += _normal(levels) @ factors[0]
             numbers *= self.deviations[groups]
             numbers += self.centres[groups]
             return numbers
-        order = groups.astype(np.uint16).argsort(kind="stable")
+        order = groups.astype(np.min_scalar_type(len(self.sizes))).argsort(kind="stable")
         edges = np.bincount(groups, minlength=len(self.sizes)).cumsum()[:-1]
         numbers = np.empty((rows, rank), np.float32)
         pieces = zip(np.split(levels.take(order, 0), edges), np.split(numbers, edges), strict=True)
@@ -171,4 +172,10 @@ def _choose(shares: Array, groups: Array, secret: Secret) -> Array:
     totals = shares.cumsum(axis=1, dtype=np.float64)
     edges = np.rint((totals / totals[:, -1:] + np.arange(count)[:, None]) * 2**32).astype(np.int64)
     lots = (groups << 32) + _bits(secret, len(groups), "<u4")
-    return np.asarray(edges.ravel().searchsorted(lots, side="right") - groups * values)
+    # Most lots are settled by their leading bits, which is far quicker than searching for each.
+    shift = min(20 + (count - 1).bit_length(), 26)
+    guide = edges.ravel().searchsorted(np.arange((count << 32 - shift) + 1) << shift, side="right")
+    places = np.where(guide[:-1] == guide[1:], guide[:-1], -1).take(lots >> shift)
+    unsettled = np.flatnonzero(places < 0)
+    places[unsettled] = edges.ravel().searchsorted(lots[unsettled], side="right")
+    return np.asarray(places - groups * values)

@@ -1,7 +1,8 @@
 """Where a column's values lie, with no bounds given.
 
 One noisy histogram over the signed powers of two covers every float64, so its bins are public. A
-column that fills only a bin or two, such as a date, is then looked at more and more closely.
+second counts only the people whom the first didn't show, which brings out thin tails. A column that
+fills only a bin or two, such as a date, is then looked at more and more closely.
 """
 
 import math
@@ -12,28 +13,35 @@ import numpy as np
 
 from ppdm_dask.privacy.accountant import Accountant
 from ppdm_dask.privacy.codes import DATES, NUMBERS, Family, lies_far, whole_days
-from ppdm_dask.privacy.queries import EVIDENT, noisy_counts
+from ppdm_dask.privacy.queries import EVIDENT, noisy_counts, noisy_sparse_counts
 from ppdm_dask.summary import Array
 
 OCTAVES = 1000  # On each side of 1. Anything smaller is 0, and anything larger is missing.
 PRECISION = 2.0**-44  # Values that differ by less than this part of their size are the same.
+CERTAIN = 4.2  # Deviations of noise, past which one bin among dozens is believed.
+MAGNITUDES, TAILS, ZOOMS = 0.45, 0.25, 0.3  # Parts of the share. Zooms seldom need all theirs.
 ZOOM_BINS = 64
-MOST_ZOOMS = 10
-ZOOMING = 0.5  # The most that all zooms may add to the histogram's share.
+MOST_ZOOMS = 12
 
-# A bin is [low, high). The commonest exact values have bins of their own, which shows flags.
-_POWERS = 2.0 ** np.arange(-OCTAVES, OCTAVES + 1)
-_EXACT = np.array([-1.0, 1.0, 2.0])
-_EDGES = np.sort(
-    np.r_[np.setdiff1d(np.r_[-_POWERS, _POWERS], _EXACT), _EXACT - PRECISION, _EXACT + PRECISION]
-)
-_LOWS, _HIGHS = _EDGES[:-1].copy(), _EDGES[1:].copy()
-for _value in (0.0, *_EXACT):
-    _LOWS[_EDGES.searchsorted(_value) - 1] = _HIGHS[_EDGES.searchsorted(_value) - 1] = _value
-_LOWS, _HIGHS = (
-    np.where(np.abs(e - np.rint(e)) == PRECISION, np.rint(e), e) for e in (_LOWS, _HIGHS)
-)
+
+def _octaves() -> tuple[Array, Array, Array]:
+    """Edges, and each bin's least and greatest value. -1, 0, 1 and 2 have bins to themselves."""
+    powers, exact = 2.0 ** np.arange(-OCTAVES, OCTAVES + 1), np.array([-1.0, 1.0, 2.0])
+    plain = np.setdiff1d(np.r_[-powers, powers], exact)
+    edges = np.sort(np.r_[plain, exact - PRECISION, exact + PRECISION])
+    values = np.sort(np.r_[plain, exact, exact])
+    values[np.abs(values) == powers[0]] = 0
+    return edges, values[:-1], values[1:]
+
+
+_EDGES, _LOWS, _HIGHS = _octaves()
 _MISSING = len(_LOWS)  # The cell after the bins. Those of the codes follow it.
+_ZERO = (_LOWS == 0) & (_HIGHS == 0)
+_OCTAVE = np.log2(np.maximum(np.abs(_LOWS / 2 + _HIGHS / 2), 2.0**-OCTAVES))
+_USUAL = _ZERO | ((_OCTAVE > -10) & (_OCTAVE < 34))
+# Rounded inward, which leaves the bins that hold no integer with a low above their high.
+_WHOLE_LOWS = _LOWS + ((_LOWS < _HIGHS) & (np.abs(_LOWS) <= 2))
+_WHOLE_HIGHS = np.where(_LOWS < _HIGHS, np.ceil(_HIGHS) - 1, _HIGHS)
 
 
 @dataclass(frozen=True)
@@ -49,16 +57,27 @@ class Amounts:
 
 
 @dataclass(frozen=True)
-class Outline:
-    """The bins in which a column evidently has people. All of it is noisy."""
+class Bins:
+    """The bins of a noisy histogram in which there evidently are people."""
 
     lows: Array
     highs: Array
     counts: Array
-    sigma: float
-    missing: float = 0.0  # People, with those who have a code.
-    codes: Family = ()
-    suspects: tuple[tuple[Family, float], ...] = ()  # Codes not judged yet, with their counts.
+    sure: Array  # False for a faint bin, which is believed only for being near the others.
+
+    def __getitem__(self, which: Array) -> "Bins":
+        return Bins(self.lows[which], self.highs[which], self.counts[which], self.sure[which])
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __add__(self, other: "Bins") -> "Bins":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Bins(*map(np.concatenate, pairs))
+
+    @property
+    def bulk(self) -> "Bins":
+        return self[self.sure] if self.sure.any() else self
 
     @property
     def low(self) -> float:
@@ -69,48 +88,57 @@ class Outline:
         return float(self.highs.max())
 
     @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    def has(self, value: float) -> bool:
+        """Whether there are people with exactly this value."""
+        return bool(np.any((self.lows == value) & (self.highs == value)))
+
+    @property
     def constant(self) -> bool:
-        if not len(self.counts):
-            return True
         size = max(-self.low, self.high)
         # What is left when equal sums are subtracted: zeros, and a few of the last bits of 1.
-        dust = 1e-17 < size < 1e-14 and bool(np.any((self.lows == 0) & (self.highs == 0)))
-        return dust or self.high - self.low <= 4 * PRECISION * size
+        dust = 1e-17 < size < 1e-14 and self.has(0)
+        return dust or self.width <= 4 * PRECISION * size
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the histograms say of a column. All of it is noisy."""
+
+    octaves: Bins  # Empty if the column is.
+    bins: Bins  # The finest that show nearly everyone.
+    sigma: float
+    missing: float  # People, with those who have a code.
+    codes: Family = ()
 
 
 def outline(
     columns: Sequence[Amounts], people: float, accountant: Accountant, share: float
 ) -> list[Outline]:
-    """Each column's outline, for `share` of the budget, and half as much again if some zoom."""
+    """Each column's outline, for at most `share` of the budget."""
     cells = [_cells(column) for column in columns]
     sizes = [_MISSING + 1 + len(_families(column)) for column in columns]
-    histograms, sigma = noisy_counts("magnitudes", cells, sizes, accountant, share)
-    outlines = [
-        _read(h, column, people, sigma) for h, column in zip(histograms, columns, strict=True)
-    ]
+    first, sigma = noisy_counts("magnitudes", cells, sizes, accountant, MAGNITUDES * share)
+    shown = [counts > CERTAIN * sigma for counts in first]
+    unseen = [~seen[cell] for seen, cell in zip(shown, cells, strict=True)]
+    second, finer = noisy_sparse_counts("tails", cells, unseen, sizes, accountant, TAILS * share)
+    weight = sigma**2 / (sigma**2 + finer**2)
 
-    pending = [i for i, found in enumerate(outlines) if _is_narrow(found)]
-    allowance = ZOOMING * share
-    for zooms_left in range(MOST_ZOOMS, 0, -1):
-        if not pending:
-            break
-        # A column that needs a zoom has most people in one bin, which shows through much noise.
-        enough = len(pending) * (accountant.deviation(1, 1) / max(people / 16, 1)) ** 2
-        part = min(max(enough, allowance / MOST_ZOOMS / 2), allowance / min(zooms_left, 3))
-        allowance -= part
-        edges = [_finer(outlines[i], columns[i].whole) for i in pending]
-        bins = [_bins(columns[i].values, e) for i, e in zip(pending, edges, strict=True)]
-        histograms, sigma = noisy_counts(
-            "zoom", bins, [len(e) + 1 for e in edges], accountant, part
-        )
-        closer = []
-        for i, edge, counts in zip(pending, edges, histograms, strict=True):
-            before = outlines[i]
-            after = outlines[i] = _zoomed(before, edge, counts[1:-1], sigma, columns[i].whole)
-            if not after.constant and 8 * (after.high - after.low) < before.high - before.low:
-                closer.append(i)
-        pending = closer
-    return [_judge_codes(o, column.time) for o, column in zip(outlines, columns, strict=True)]
+    outlines, suspects = [], []
+    for column, seen, one, two in zip(columns, shown, first, second, strict=True):
+        counts = np.where(seen, one, (1 - weight) * one + weight * two)
+        scores = counts / np.where(seen, sigma, finer * math.sqrt(weight))
+        missing = counts[_MISSING] if scores[_MISSING] > EVIDENT else 0.0
+        coded = zip(_families(column), counts[_MISSING + 1 :], scores[_MISSING + 1 :], strict=True)
+        suspects.append({family: count for family, count, score in coded if score > CERTAIN})
+        expected = people - missing - sum(suspects[-1].values())
+        bins = _evident(counts[:_MISSING], scores[:_MISSING], column, expected > people / 2)
+        outlines.append(Outline(bins, bins, sigma, float(missing)))
+
+    outlines = _zoom(columns, outlines, accountant, ZOOMS * share)
+    return [_judge_codes(*each) for each in zip(columns, outlines, suspects, strict=True)]
 
 
 def _families(column: Amounts) -> list[Family]:
@@ -119,107 +147,109 @@ def _families(column: Amounts) -> list[Family]:
 
 def _cells(column: Amounts) -> Array:
     """Each person's one cell: a bin, missing, or a family of codes."""
-    cells = _bins(column.values, _EDGES) - 1
+    cells = _EDGES.searchsorted(column.values, side="right") - 1
     cells[cells < 0] = _MISSING
     if families := _families(column):
         codes = np.concatenate(families)
-        family = np.repeat(np.arange(len(families)), [len(f) for f in families])
-        order = codes.argsort()
+        family = np.repeat(np.arange(len(families)), [len(members) for members in families])
         values = whole_days(column.values) if column.time else column.values
+        order = codes.argsort()
         place = order.take(codes[order].searchsorted(values), mode="clip")
         cells = np.where(codes[place] == values, _MISSING + 1 + family[place], cells)
     return cells.astype(np.int16)
 
 
-def _bins(values: Array, edges: Array) -> Array:
-    """0 below the edges, and len(edges) above them or if missing."""
-    return edges.searchsorted(values, side="right")
-
-
-def _read(histogram: Array, column: Amounts, people: float, sigma: float) -> Outline:
+def _evident(counts: Array, scores: Array, column: Amounts, filled: bool) -> Bins:
     """Tell bins with people from noise. The less likely a bin is, the more it has to show."""
-    counts, missing, coded = histogram[:_MISSING], histogram[_MISSING], histogram[_MISSING + 1 :]
-    lows, highs = _LOWS, _HIGHS
-    exact = lows == highs
-    possible = np.ones(_MISSING, bool)
+    lows, highs = (_WHOLE_LOWS, _WHOLE_HIGHS) if column.whole else (_LOWS, _HIGHS)
+    if column.whole:
+        scores = np.where((lows <= highs) & (_OCTAVE < 64), scores, 0)
+    found = (scores > CERTAIN + np.where(_USUAL, 1.2, 2.2)) | (_ZERO & (scores > EVIDENT))
+    if not (found & ~_ZERO).any():
+        # Three bins side by side show a thin column sooner than one does.
+        best = (np.convolve(scores * ~_ZERO, [0.6, 1, 0.6], "same") * (_USUAL & ~_ZERO)).argmax()
+        found[best] = scores[best] > CERTAIN or (filled and not found.any())
+    for _ in range(3 * (found & ~_ZERO).any()):
+        seen = _OCTAVE[found & ~_ZERO]
+        gap = np.maximum(_OCTAVE - seen.max(), seen.min() - _OCTAVE)
+        new_sign = ~np.isin(np.sign(lows), np.sign(lows[found]))
+        needed = np.select([gap < 1.1, gap < 3.1, gap < 9], [2.3, 3.3, CERTAIN], np.inf)
+        found |= scores > needed + new_sign
+    sure = scores > CERTAIN
     if column.flag:
-        possible = exact & ((lows == 0) | (lows == 1))
-    elif column.whole:
-        lows = np.where(
-            exact, lows, np.where(lows <= 2, np.floor(lows) + (np.abs(lows) <= 2), lows)
+        found = sure = _ZERO | ((lows == 1) & (highs == 1))
+    return Bins(lows, highs, np.maximum(counts, 1), sure)[found]
+
+
+def _zoom(
+    columns: Sequence[Amounts], outlines: list[Outline], accountant: Accountant, share: float
+) -> list[Outline]:
+    """Narrow the columns that lie far from zero, for as long as they keep narrowing."""
+    outlines = list(outlines)
+    pending = [i for i, found in enumerate(outlines) if _has_offset(found.bins.bulk)]
+    for zooms_left in range(MOST_ZOOMS, 0, -1):
+        if not pending:
+            break
+        bulks = [outlines[i].bins.bulk for i in pending]
+        # A column that needs a zoom has most people in one bin, which shows through much noise.
+        fewest = min(bulk.counts.sum() for bulk in bulks)
+        enough = len(pending) * (20 * accountant.deviation(1, 1) / fewest) ** 2
+        part = min(max(enough, share / zooms_left / 2), share / min(zooms_left, 4))
+        share -= part
+        edges = [_finer(bulk, columns[i].whole) for i, bulk in zip(pending, bulks, strict=True)]
+        cells = [
+            edge.searchsorted(columns[i].values, side="right")
+            for i, edge in zip(pending, edges, strict=True)
+        ]
+        histograms, sigma = noisy_counts(
+            "zoom", cells, [len(e) + 1 for e in edges], accountant, part
         )
-        highs = np.where(exact, highs, np.ceil(highs) - 1)
-        possible = (lows <= highs) & (np.abs(lows) <= 2.0**64) & (exact | (np.abs(lows) >= 3))
-    octave = np.log2(np.maximum(np.abs(_LOWS / 2 + _HIGHS / 2), _POWERS[0]))
-    zero = exact & (lows == 0)
-    scores = np.where(possible, counts / sigma, -np.inf)
-
-    # Two bins side by side show a thin column sooner than either does.
-    usual = zero | ((octave > -10) & (octave < 34))
-    doubt = np.where(usual, np.where(highs < 0, 0.7, 0), 2)
-    beside = np.maximum(np.r_[scores[1:], 0], np.r_[0, scores[:-1]]).clip(0, np.maximum(scores, 0))
-    strength = np.maximum(scores, (scores + beside) / math.sqrt(2)) - doubt
-    found = (scores > 4.4 + doubt) | (zero & (scores > EVIDENT))
-    missing = missing if missing > EVIDENT * sigma else 0.0
-    suspects = tuple(
-        (family, float(count))
-        for family, count in zip(_families(column), coded, strict=True)
-        if count > 3.7 * sigma
-    )
-    unexplained = people - missing - sum(count for _, count in suspects) - counts[found].sum()
-    rest = np.where(found & zero, -np.inf, strength)
-    if not (found & ~zero).any() and (
-        rest.max() > 3.5 or unexplained > max(people / 4, EVIDENT * sigma) or column.flag
-    ):
-        found[rest.argmax()] = True
-
-    if (found & ~zero).any():
-        for _ in range(3):
-            for side in (lows > 0, highs < 0):
-                if (found & side).any():
-                    seen = octave[found & side]
-                    gap = np.maximum(octave - seen.max(), seen.min() - octave)
-                    found |= side & (scores > np.select([gap < 1.1, gap < 3.1], [2, 3.2], np.inf))
-        mirrored = (octave <= octave[found].max()) & (octave > octave[found].max() - 4)
-        found |= mirrored & (scores > EVIDENT)
-    if column.flag:
-        found = possible
-    counts = np.maximum(counts[found], sigma)
-    return Outline(lows[found], highs[found], counts, sigma, missing, suspects=suspects)
+        narrowed = []
+        for i, bulk, edge, counts in zip(pending, bulks, edges, histograms, strict=True):
+            if bins := _narrower(bulk, edge, counts[1:-1], sigma, columns[i].whole):
+                outlines[i] = replace(outlines[i], bins=bins)
+                narrowed += [i] * (8 * bins.width < bulk.width and not bins.constant)
+        pending = narrowed
+    return outlines
 
 
-def _is_narrow(found: Outline) -> bool:
-    if found.constant or np.all(found.lows == found.highs):
+def _has_offset(bins: Bins) -> bool:
+    if not bins or np.all(bins.lows == bins.highs):
         return False
-    return (
-        found.high - found.low <= 3 * min(abs(found.low), abs(found.high))
-        and found.low * found.high > 0
-    )
+    return bins.width <= 3 * max(bins.low, -bins.high)
 
 
-def _finer(found: Outline, whole: bool) -> Array:
-    step = (found.high - found.low) / ZOOM_BINS
-    if whole:
-        step = math.floor(step) + 1.0
-        return np.arange(math.floor((found.high - found.low) / step) + 2) * step + found.low
-    return found.low + (np.arange(ZOOM_BINS + 2) - 0.5) * step
+def _finer(bins: Bins, whole: bool) -> Array:
+    """Edges that reach past both ends, and put round numbers in the middle of a bin."""
+    step = math.floor(bins.width / ZOOM_BINS) + 1.0 if whole else bins.width / ZOOM_BINS
+    return bins.low + step * (np.arange(-4, ZOOM_BINS + 5) - (0 if whole else 0.5))
 
 
-def _zoomed(found: Outline, edges: Array, counts: Array, sigma: float, whole: bool) -> Outline:
-    """The finer outline, if it accounts for nearly everyone."""
-    full = counts > 3.5 * sigma
-    if counts[full].sum() < 0.75 * found.counts.sum():
-        return found
-    lows, highs = edges[:-1][full], edges[1:][full] - whole
-    return replace(found, lows=lows, highs=highs, counts=counts[full], sigma=sigma)
+def _narrower(before: Bins, edges: Array, counts: Array, sigma: float, whole: bool) -> Bins | None:
+    """The finest bins that show nearly everyone, if they take up much less room than `before`."""
+    people = before.counts.sum()
+    for _ in range(4):  # Bins too thin to show are joined in pairs.
+        full = counts > CERTAIN * sigma
+        slack = max(min(EVIDENT * sigma * math.sqrt(full.sum() + 1), people / 4), people / 100)
+        if counts[full].sum() > people - slack:
+            bins = Bins(edges[:-1], edges[1:] - whole, counts, full)[full]
+            return bins if 2 * bins.width < before.width else None
+        edges, counts, sigma = edges[::2], counts[:-1:2] + counts[1::2], sigma * math.sqrt(2)
+    return None
 
 
-def _judge_codes(found: Outline, time: bool) -> Outline:
+def _judge_codes(column: Amounts, found: Outline, suspects: dict[Family, float]) -> Outline:
     """Codes far from the other values are missing. The rest are values like any other."""
-    for family, count in sorted(found.suspects, key=lambda suspect: abs(suspect[0][0])):
-        if len(found.counts) and lies_far(family, found.low, found.high, time):
+    tiered = False
+    for family in sorted(suspects, key=lambda family: abs(family[0])):
+        count, bulk = suspects[family], found.bins.bulk
+        # Prices end in nines too. 99 is a code only on a scale that has a 1 or a 2, and 999 is
+        # none where many pay 99.
+        price = (tiered and family[0] > 0) or (family[0] == 99 and not (bulk.has(1) or bulk.has(2)))
+        if bulk and not price and lies_far(family, bulk.low, bulk.high, column.time):
             found = replace(found, codes=found.codes + family, missing=found.missing + count)
         else:
-            lows, highs = np.append(found.lows, min(family)), np.append(found.highs, max(family))
-            found = replace(found, lows=lows, highs=highs, counts=np.append(found.counts, count))
-    return replace(found, suspects=())
+            tiered |= not column.time and family[0] > 0 and count > found.bins.counts.sum() / 5
+            real = Bins(*(np.array([each]) for each in (min(family), max(family), count, True)))
+            found = replace(found, octaves=found.octaves + real, bins=found.bins + real)
+    return found

@@ -9,24 +9,13 @@ import numpy as np
 from ppdm_dask.privacy.accountant import Accountant
 from ppdm_dask.privacy.codes import is_code
 from ppdm_dask.privacy.queries import noisy_sums
-from ppdm_dask.privacy.ranges import ZOOMING, Amounts, Outline, outline
+from ppdm_dask.privacy.ranges import Amounts, Bins, Outline, outline
 from ppdm_dask.summary import Array
 
-__all__ = [
-    "Amounts",
-    "Scale",
-    "choose_log_unit",
-    "exponential",
-    "find_codes",
-    "find_scales",
-    "is_code",
-    "logarithm",
-]
-
-OUTLINING = 0.4  # Of the share. What zooms leave of the rest goes to the moments.
+OUTLINING = 0.65  # Of the share, at most. The rest goes to the moments.
 ROUNDS = (0.2, 0.3, 0.5)  # The moments' parts. Each round clips around the last one's answer.
 REACH = 3.0  # In a round's units, values are clipped at this.
-TAILS = 4.0  # Deviations. Tails too thin to show in a histogram are allowed this far.
+TAILS = 8.0  # Deviations. Tails too thin to show in a histogram are allowed this far.
 
 
 @dataclass(frozen=True)
@@ -64,7 +53,7 @@ def choose_log_unit(values: Array) -> float:
 def share_for_columns(count: int, others: int, people: float, accountant: Accountant) -> float:
     """What to spend on describing `count` columns, when `others` need the same."""
     noise = accountant.deviation(math.sqrt(count + others), 1) / max(people, 1)
-    whole = float(np.interp(math.log10(noise), [-3.3, -1.8], [0.25, 0.45]))
+    whole = float(np.interp(math.log10(noise), [-3, -1.8], [0.18, 0.38]))
     return min(whole * count / (count + others), accountant.remaining / 2)
 
 
@@ -74,7 +63,7 @@ def find_codes(
     """Each column's codes for a missing value, for at most `share` of the budget."""
     if not columns:
         return []
-    return [found.codes for found in outline(columns, people, accountant, share / (1 + ZOOMING))]
+    return [found.codes for found in outline(columns, people, accountant, share)]
 
 
 def find_scales(
@@ -105,9 +94,10 @@ def find_scales(
     if varied:
         values = [_prepared(columns[i], scales[i]) for i in varied]
         guesses = [scales[i] for i in varied]
-        measured = _measure(values, guesses, people, accountant, accountant.remaining - spare)
-        for i, scale in zip(varied, measured, strict=True):
-            scales[i] = scale
+        moments = _moments(values, guesses, people, accountant, accountant.remaining - spare)
+        for i, (mean, deviation) in zip(varied, moments.tolist(), strict=True):
+            measured = replace(scales[i], mean=mean, deviation=deviation)
+            scales[i] = _bounded(measured, outlines[i].octaves, columns[i].whole)
     return [
         s if s.constant else replace(s, deviation=s.deviation * math.sqrt(1 - s.missing))
         for s in scales
@@ -115,49 +105,60 @@ def find_scales(
 
 
 def _guess(found: Outline, column: Amounts, people: float) -> Scale:
-    """The scale that the histogram alone suggests, with the deviation before filling."""
-    if not len(found.counts):
+    """The scale that the histograms alone suggest, with the deviation before filling."""
+    bins = found.bins
+    if not bins:
         return Scale(0.0, 1.0, 0.0, 0.0, constant=True, missing=1.0)
-    missing = float(found.missing / max(people, found.missing + found.counts.sum()))
-    lows, highs, weights = found.lows, found.highs, found.counts / found.counts.sum()
+    missing = float(found.missing / max(people, found.missing + bins.counts.sum()))
+    unseen = people * (1 - missing) - bins.counts.sum()
     unit = None
-    if column.log or (column.log is None and not column.time and _is_skewed(found)):
-        unit = _log_unit(found)
-        lows, highs = logarithm(lows, unit), logarithm(highs, unit)
-    low, high, middles = float(lows.min()), float(highs.max()), lows / 2 + highs / 2
+    if column.log or (column.log is None and not column.time and _is_skewed(bins)):
+        unit = _log_unit(bins)
+        bins = replace(bins, lows=logarithm(bins.lows, unit), highs=logarithm(bins.highs, unit))
+    # A count near zero would make a rare value seem farther out than the noise can tell.
+    weights = np.maximum(bins.counts, found.sigma / 2)
+    weights, middles = weights / weights.sum(), bins.lows / 2 + bins.highs / 2
     mean = float(weights @ middles)
-    if found.constant:
+    if bins.constant:
         return Scale(mean, 1.0, mean, mean, unit, found.codes, constant=True, missing=missing)
-    width = high - low  # Dividing by it keeps the squares from overflowing.
-    variance = weights @ (((middles - mean) / width) ** 2 + ((highs - lows) / width) ** 2 / 12)
-    unseen = people * (1 - missing) - found.counts.sum()
-    two = len(lows) == 2 and all(lows == highs) and unseen < max(4 * found.sigma, people / 20)
-    deviation = width * math.sqrt(variance)
-    return Scale(mean, deviation, low, high, unit, found.codes, False, bool(two), missing)
+    # In widths, so that the squares can't overflow.
+    gaps, widths = (middles - mean) / bins.width, (bins.highs - bins.lows) / bins.width
+    deviation = bins.width * math.sqrt(weights @ (gaps**2 + widths**2 / 12))
+    two = len(bins) == 2 and not widths.any() and unseen < max(4 * found.sigma, people / 20)
+    return Scale(mean, deviation, bins.low, bins.high, unit, found.codes, False, bool(two), missing)
 
 
-def _is_skewed(found: Outline) -> bool:
+def _bounded(scale: Scale, octaves: Bins, whole: bool) -> Scale:
+    """With bounds that no real segment should cross, and with no refunds if none were seen."""
+    ends = np.array([octaves.low, octaves.high])
+    low, high = (logarithm(ends, scale.log_unit) if scale.log_unit else ends).tolist()
+    positive = low >= 0 and (whole or scale.log_unit or octaves.has(0))
+    low = min(low, max(scale.mean - TAILS * scale.deviation, 0.0 if positive else -math.inf))
+    high = max(high, scale.mean + TAILS * scale.deviation)
+    return replace(scale, mean=max(scale.mean, low), low=low, high=high)
+
+
+def _is_skewed(bins: Bins) -> bool:
     """Whether amounts fill many octaves, and vary by about their mean even without the top few."""
-    positive = found.lows > 0
-    if not positive.any() or found.counts[found.highs < 0].sum() > found.counts[positive].sum() / 5:
+    if bins.counts[bins.highs < 0].sum() >= bins.counts[bins.lows > 0].sum() / 5:
         return False
-    sizes, weights = _sizes(found)
+    sizes, weights = _sizes(bins)
     octaves = math.exp(-weights @ np.log(weights))
     weights = np.diff(np.minimum(weights.cumsum(), 0.97), prepend=0) / 0.97
     sizes = sizes / sizes[-1]
     return bool(octaves > 4.4 and weights @ sizes**2 > 1.7 * (weights @ sizes) ** 2)
 
 
-def _log_unit(found: Outline) -> float:
-    sizes, weights = _sizes(found)
+def _log_unit(bins: Bins) -> float:
+    sizes, weights = _sizes(bins)
     return _unit_under(sizes[weights.cumsum().searchsorted(0.1)]) if len(sizes) else 1.0
 
 
-def _sizes(found: Outline) -> tuple[Array, Array]:
+def _sizes(bins: Bins) -> tuple[Array, Array]:
     """The bins' distances from zero, in order and without zero itself, and their weights."""
-    sizes = np.abs(found.lows / 2 + found.highs / 2)
+    sizes = np.abs(bins.lows / 2 + bins.highs / 2)
     order = sizes.argsort()[np.count_nonzero(sizes == 0) :]
-    return sizes[order], found.counts[order] / found.counts[order].sum()
+    return sizes[order], bins.counts[order] / bins.counts[order].sum()
 
 
 def _unit_under(size: float) -> float:
@@ -170,10 +171,10 @@ def _prepared(column: Amounts, scale: Scale) -> Array:
     return logarithm(values, scale.log_unit) if scale.log_unit else values
 
 
-def _measure(
+def _moments(
     columns: list[Array], guesses: list[Scale], people: float, accountant: Accountant, share: float
-) -> list[Scale]:
-    """Clipped means and variances, each round in the last one's units (Biswas et al., 2020).
+) -> Array:
+    """Clipped means and deviations, each round in the last one's units (Biswas et al., 2020).
 
     Few people are extreme in many columns at once, so rows are clipped as a whole, to a length
     far below that of a row that is extreme in all.
@@ -194,17 +195,10 @@ def _measure(
         # With many people there is noise to spare, and nobody need be clipped.
         spare = 0.005 * people / accountant.deviation(1, part * share)
         radius = min(max(1.3 * math.sqrt(typical.sum() + 2), spare), REACH * math.sqrt(width))
-        [sums], _ = noisy_sums("means", [rows / radius], accountant, 0.3 * part * share)
+        [sums], _ = noisy_sums("means", rows / radius, accountant, 0.3 * part * share)
         shift = np.clip(sums * radius / present, -REACH, REACH)
         radius = min(max(math.sqrt(4 * typical.sum() + 50), spare), REACH**2 * math.sqrt(width))
-        [sums], sigma = noisy_sums("variances", [rows**2 / radius], accountant, 0.7 * part * share)
+        [sums], sigma = noisy_sums("variances", rows**2 / radius, accountant, 0.7 * part * share)
         variance = np.clip(sums * radius / present - shift**2, sigma * radius / present, REACH**2)
         mean, deviation = mean + shift * unit, np.sqrt(variance) * unit
-    low = np.minimum(lows, np.maximum(mean - TAILS * deviation, np.where(lows < 0, -np.inf, 0)))
-    high = np.maximum(highs, mean + TAILS * deviation)
-    return [
-        replace(guess, mean=m, deviation=d, low=a, high=b)
-        for guess, (m, d, a, b) in zip(
-            guesses, np.c_[mean.clip(low, high), deviation, low, high].tolist(), strict=True
-        )
-    ]
+    return np.column_stack([mean, deviation])
