@@ -41,9 +41,6 @@ class Filtered(Table):
         scan = self.table.scan(pa.schema([*columns, *tested]))
         return partial(_matching, scan, self.conditions, columns.names)
 
-    def count_rows(self) -> int:
-        return self.reduce("Counting rows", [self.conditions[0].column], _length) or 0
-
     def check_unchanged(self) -> None:
         self.table.check_unchanged()
 
@@ -73,7 +70,3 @@ def _matching(
         wanted = replace(block, table=block.table.select(names))
         if passes.any():
             yield wanted if passes.all() else wanted.take(np.flatnonzero(passes))
-
-
-def _length(block: Block) -> int:
-    return len(block.table)

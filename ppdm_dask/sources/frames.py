@@ -44,6 +44,12 @@ class DaskSource:
 
     @contextmanager
     def open(self, runner: Runner) -> Iterator[Table]:
+        from distributed import futures_of
+
+        if type(runner) is Runner and futures_of(self.frame):
+            raise InputError(
+                "The dataframe is persisted on a cluster. Pass its client as `client`."
+            )
         yield DaskTable(self.frame, runner)
 
     def overlaps(self, place: Location) -> bool:

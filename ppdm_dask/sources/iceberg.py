@@ -109,7 +109,8 @@ class IcebergSnapshot(Snapshot):
         if is_nested and self.table.schema().find_field(field_id).initial_default is not None:
             raise self.unsupported("a default value inside a struct")
         field = field.with_type(self._with_fields_identified(field.type))
-        return identified(field, field_id, self._stored_as.get(field_id, [field.name]))
+        unmapped = [] if self._stored_as else [field.name]
+        return identified(field, field_id, self._stored_as.get(field_id, unmapped))
 
     def _with_fields_identified(self, kind: pa.DataType) -> pa.DataType:
         if types.is_struct(kind):
