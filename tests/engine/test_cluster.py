@@ -7,10 +7,11 @@ import shutil
 import subprocess
 import tempfile
 import threading
+import time
 
 import dask
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 
 from ppdm_dask import InputError, Job, RunError, compare, link, release
 from ppdm_dask import cluster as label_rows
@@ -150,14 +151,17 @@ def test_a_worker_killed_in_each_pass_changes_nothing(idle, lakes, tmp_path, mon
     assert contents(tmp_path / "stormy") == contents(tmp_path / "calm")
 
 
-def test_a_worker_that_is_paused_for_memory_ends_the_run(idle, lake, out, monkeypatch):
+def test_a_worker_that_is_paused_for_memory_ends_the_run(idle, monkeypatch):
+    def outgrow_the_limit(_):
+        get_worker().memory_manager.memory_limit = 1
+        time.sleep(0.3)
+
     monkeypatch.setattr(engine, "PAUSED_SECONDS", 0.4, raising=False)
-    idle.add_workers(options=["--memory-limit", "20MB"])
-    wait_until(lambda: "Pausing worker" in idle.log.read_text())
+    idle.add_workers()
     watchdog = threading.Timer(20, (stop := threading.Event()).set)
     watchdog.start()
-    with pytest.raises(RunError, match="lack of memory"):
-        release(lake, out, anyway(scheduler=idle.address), stop=stop)
+    with connect(idle.address, stop=stop) as runner, pytest.raises(RunError, match="of memory"):
+        runner.reduce("Growing", outgrow_the_limit, range(50))
     watchdog.cancel()
 
 

@@ -5,7 +5,7 @@ import threading
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 DENIED = (403, "AccessDenied")
 EXPIRED = (400, "ExpiredToken")
@@ -43,7 +43,8 @@ class _Handler(BaseHTTPRequestHandler):
             if refusal := self.server.rule("DELETE", key):
                 errors += f"<Error><Key>{key}</Key>{_fields(refusal)}</Error>"
             else:
-                self.forward("DELETE", f"{bucket}/{key}", b"", {"Authorization": "test"})
+                signed = {"Authorization": self.headers["Authorization"]}
+                self.forward("DELETE", f"{bucket}/{quote(key)}", b"", signed)
         self.answer(200, f"<DeleteResult>{errors}</DeleteResult>".encode())
 
     def forward(self, method, path, body, headers):

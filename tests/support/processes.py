@@ -78,18 +78,10 @@ class Cluster:
             process.kill()
             process.wait()
 
-    def add_workers(self, count=1, env=None, prefix=(), options=()):
+    def add_workers(self, count=1, env=None, prefix=()):
         before = self.log.read_text().count("Registered to")
         where = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
-        options = [
-            *options,
-            *where,
-            "--no-nanny",
-            "--nthreads",
-            "1",
-            "--local-directory",
-            self.folder,
-        ]
+        options = [*where, "--no-nanny", "--nthreads", "1", "--local-directory", self.folder]
         workers = [
             self._start(["worker", self.address, *options], env, prefix) for _ in range(count)
         ]
