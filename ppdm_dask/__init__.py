@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ppdm_dask.commands.compare import compare as compare
     from ppdm_dask.commands.inspect import inspect as inspect
     from ppdm_dask.commands.link import link as link
+    from ppdm_dask.commands.read import read as read
     from ppdm_dask.commands.release import release as release
     from ppdm_dask.errors import InputError as InputError
     from ppdm_dask.errors import PpdmError as PpdmError
@@ -34,7 +35,10 @@ _HOMES = {
     **dict.fromkeys(["InputError", "PpdmError", "RiskTooHigh", "RunError"], "errors"),
     **dict.fromkeys(["Fuzzy", "Shear", "SVD", "PCA", "LU"], "estimators"),
     **dict.fromkeys(["Rotate", "Project", "Noise", "Microaggregate"], "estimators"),
-    **{run: f"commands.{run}" for run in ["cluster", "compare", "inspect", "link", "release"]},
+    **{
+        run: f"commands.{run}"
+        for run in ["cluster", "compare", "inspect", "link", "read", "release"]
+    },
 }
 __all__ = list(_HOMES)
 

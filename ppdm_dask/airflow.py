@@ -80,8 +80,9 @@ class ReleaseOperator(BaseOperator):
             "destination": report.destination,
             "reports": list(job.report),
             "rows": report.rows,
-            "risk": report.risk.reidentification,
-            "error_rate": report.clustering.error_rate,
+            "risk": report.risk and report.risk.reidentification,
+            "error_rate": report.clustering and report.clustering.error_rate,
+            "total_epsilon": report.privacy and report.privacy.total_epsilon,
             "key_fingerprint": report.key_fingerprint,
         }
         context["outlet_events"][self.asset].extra = summary

@@ -30,7 +30,7 @@ app = typer.Typer(
 
 STEPS = (
     "Steps joined by +, with parameters after a colon, as in svd:rank=3+shear:low=3,high=3. The "
-    "steps are microaggregate, fuzzy, shear, svd, pca, lu, rotate, project and noise."
+    "steps are synthesize, microaggregate, fuzzy, shear, svd, pca, lu, rotate, project and noise."
 )
 
 
@@ -38,7 +38,9 @@ def _option(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, show_default=False)
 
 
-Source = Annotated[str, Argument(metavar="SOURCE", help="A Parquet file, folder, glob or URL.")]
+Source = Annotated[
+    str, Argument(metavar="SOURCE", help="Parquet, CSV, Delta or Iceberg: a path, glob or URL.")
+]
 Private = Annotated[
     list[str] | None,
     _option("A,B", "Transform only these columns, and leave out any others with no role."),
@@ -48,17 +50,53 @@ Drop = Annotated[
     list[str] | None, _option("A,B", "Leave these columns out, as evident identifiers always are.")
 ]
 Pseudonym = Annotated[
-    str | None, _option("A", "Release this column as a keyed hash that changes with each batch.")
+    str | None, _option("A", "Under this id's name, give each row a tag by which labels come back.")
 ]
 Person = Annotated[
     str | None,
     _option(
-        "A",
-        "The column that tells people apart, or 'none' if each row is a different person. "
-        "Default: the pseudonym, else the most distinct column named like an id.",
+        "A[,B]",
+        "The columns that together tell people apart, or 'none' if each row is a different "
+        "person. Default: a column named for a person, else the pseudonym.",
     ),
 ]
 Label = Annotated[str | None, _option("A", "Known classes, used only to score accuracy.")]
+Column = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="NAME=KIND",
+        show_default=False,
+        help="How a column becomes numbers: number, log, category or date, as in "
+        "'q*=number:missing=-9/-8,weight=2' or joined=date:format=%d/%m/%Y. May be repeated. "
+        "Default: chosen, as inspect shows.",
+    ),
+]
+Summarise = Annotated[
+    list[str] | None,
+    _option(
+        "NAME=HOW[/HOW]",
+        "How a person's many rows become one: sum, mean, min, max, distinct, last, shares, recency "
+        "or tenure; or just 'auto'. May be repeated. Default: auto under synthesize.",
+    ),
+]
+AsOf = Annotated[
+    str | None,
+    _option(
+        "DATE", "Count recency back from this day, and leave out later rows. Default: the end."
+    ),
+]
+Join = Annotated[
+    list[str] | None, _option("PATH", "Another table of the same people. May be repeated.")
+]
+Where = Annotated[
+    list[str] | None,
+    _option("'NAME OP VALUE'", "Only such rows of SOURCE. OP: = != < <= > >= in. May be repeated."),
+]
+Epsilon = Annotated[
+    float | None,
+    _option("E", "The privacy that synthesize may spend. Default: 1, and 0.3 for a later batch."),
+]
 Categories = Annotated[
     str | None,
     _option("onehot|ordinal", "Default: ordinal if the first step is fuzzy, else onehot."),
@@ -68,8 +106,8 @@ Standardize = Annotated[
     Option("--standardize/--no-standardize", help="Z-score each column first. Default: yes."),
 ]
 Clusters = Annotated[
-    int | None,
-    _option("K", "Judge quality at this many clusters. Default: the label's, else chosen."),
+    str | None,
+    _option("K[,K]", "Judge quality at this many clusters. Default: the label's, else 3,5,8."),
 ]
 Algorithm = Annotated[
     str | None,
@@ -136,11 +174,20 @@ def inspect(
     pseudonym: Pseudonym = None,
     person: Person = None,
     label: Label = None,
+    columns: Column = None,
+    summarise: Summarise = None,
+    as_of: AsOf = None,
+    join: Join = None,
+    where: Where = None,
+    method: Annotated[list[str] | None, _option("STEPS", "Choose as this method would.")] = None,
+    write_job: Annotated[
+        str | None, _option("FILE.toml", "Save every choice, to edit and pin.")
+    ] = None,
     scheduler: Scheduler = None,
     job: JobFile = None,
 ) -> None:
-    """Show each column's type, missing values and role."""
-    _run(ppdm_dask.inspect, source, _job(locals()))
+    """Show who the people are, and each column's role and kind."""
+    _run(ppdm_dask.inspect, source, _job(locals()), write_job=write_job)
 
 
 @app.command()
@@ -156,11 +203,17 @@ def compare(
     pseudonym: Pseudonym = None,
     person: Person = None,
     label: Label = None,
+    columns: Column = None,
+    summarise: Summarise = None,
+    as_of: AsOf = None,
+    join: Join = None,
+    where: Where = None,
     categories: Categories = None,
     standardize: Standardize = None,
     clusters: Clusters = None,
     algorithm: Algorithm = None,
     sample: Sample = None,
+    epsilon: Epsilon = None,
     max_risk: MaxRisk = None,
     seed: Annotated[int | None, _option("N", "Make the comparison repeatable.")] = None,
     report: Reports = None,
@@ -176,20 +229,27 @@ def compare(
 def release(
     source: Source,
     dest: Annotated[str, Argument(metavar="DEST", help="The folder to publish.")],
-    method: Annotated[
-        list[str] | None, _option("STEPS", f"{STEPS} Default: microaggregate+rotate.")
-    ] = None,
+    method: Annotated[list[str] | None, _option("STEPS", f"{STEPS} Default: synthesize.")] = None,
     private: Private = None,
     keep: Keep = None,
     drop: Drop = None,
     pseudonym: Pseudonym = None,
     person: Person = None,
     label: Label = None,
+    columns: Column = None,
+    summarise: Summarise = None,
+    as_of: AsOf = None,
+    join: Join = None,
+    where: Where = None,
     categories: Categories = None,
     standardize: Standardize = None,
     clusters: Clusters = None,
     algorithm: Algorithm = None,
     sample: Sample = None,
+    epsilon: Epsilon = None,
+    budget: Annotated[
+        float | None, _option("E", "The most that a key's batches may spend together. Default: 10.")
+    ] = None,
     max_risk: MaxRisk = None,
     key: Annotated[
         str | None,
@@ -201,7 +261,7 @@ def release(
     overwrite: Overwrite = None,
     job: JobFile = None,
 ) -> None:
-    """Transform a lake, attack the result, and publish it if it holds."""
+    """Make a release that keeps the clusters and hides the people, and publish it."""
     _run(ppdm_dask.release, source, dest, _job(locals()))
 
 
@@ -223,12 +283,15 @@ def cluster(
 @app.command()
 def link(
     source: Source,
-    labels: Annotated[str, Argument(metavar="LABELS", help="Parquet with pseudonyms and labels.")],
+    labels: Annotated[str, Argument(metavar="LABELS", help="A table of pseudonyms and labels.")],
     out: Annotated[str, Argument(metavar="OUT", help="The folder to write.")],
     key: Annotated[str, _option("FILE", "The key that made the release.")],
     label_column: Annotated[
         str | None, _option("A", "Default: 'cluster', or the only column beside the pseudonym.")
     ] = None,
+    as_of: AsOf = None,
+    join: Join = None,
+    where: Where = None,
     report: Annotated[str | None, _option("FILE.json", "Save the clusters' descriptions.")] = None,
     scheduler: Scheduler = None,
     overwrite: Overwrite = None,
@@ -251,7 +314,11 @@ def _job(options: dict[str, Any]) -> "Job":
         settings["method"], *others = settings["method"]
         if others:
             raise InputError("--method is given twice. Join steps with +, as in svd+shear.")
-    return (Job() if options["job"] is None else Job.from_file(options["job"])).updated(**settings)
+    job = Job() if options["job"] is None else Job.from_file(options["job"])
+    given = Job(**settings)
+    for name in settings.keys() & {"columns", "summarise"}:  # Each name overrides only its own.
+        settings[name] = (getattr(job, name) or {}) | getattr(given, name)
+    return job.updated(**settings)
 
 
 def _run(run: Callable[..., "Result"], *arguments: Any, **options: Any) -> None:

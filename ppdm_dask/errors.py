@@ -22,6 +22,13 @@ class InputError(PpdmError, ValueError):
     exit_status = 2
 
 
+class ColumnError(InputError):
+    """One column is to blame. Raise it with the message, and then the column's name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class RiskTooHigh(PpdmError):
     """The audit found too many people, so nothing was published. `report` has the details."""
 

@@ -1,6 +1,7 @@
-"""Reading `name:parameter=value,...` into checked objects, for steps and clustering algorithms."""
+"""Reading `name:parameter=value,...` into checked objects, for steps, kinds and algorithms."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, TypeVar, get_type_hints
@@ -27,7 +28,7 @@ Lowercase = BeforeValidator(lambda text: text.strip().lower() if isinstance(text
 
 def build(what: str, spec: str | Mapping[str, Any], kinds: Mapping[str, type[T]]) -> T:
     """One of `kinds` from text, or from a table that names it under the key `what`."""
-    name, parameters = _split(spec) if isinstance(spec, str) else _unpack(what, spec)
+    name, parameters = read_spec(what, spec)
     if name not in kinds:
         raise unknown(what, name, kinds)
     known = [field.name for field in dataclasses.fields(kinds[name])]  # type: ignore[arg-type]
@@ -35,6 +36,11 @@ def build(what: str, spec: str | Mapping[str, Any], kinds: Mapping[str, type[T]]
         if parameter not in known:
             raise unknown(f"{name} parameter", parameter, known)
     return kinds[name](**checked(name, kinds[name], parameters))
+
+
+def read_spec(what: str, spec: str | Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The name and the parameters, from text or from a table with the name under `what`."""
+    return _split(spec) if isinstance(spec, str) else _unpack(what, spec)
 
 
 def checked(name: str, kind: type, parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,7 +66,8 @@ def _adapter(kind: type, parameter: str) -> TypeAdapter[Any]:
 def _split(text: str) -> tuple[str, dict[str, Any]]:
     name, _, rest = text.partition(":")
     parameters = {}
-    for pair in filter(str.strip, rest.split(",")):
+    # A date's format may hold a comma, as in "%b %d, %Y".
+    for pair in filter(str.strip, re.split(r",(?!\s*%)", rest)):
         parameter, equals, value = (part.strip() for part in pair.partition("="))
         if not equals:
             raise InputError(

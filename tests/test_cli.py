@@ -66,7 +66,7 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(lake):
     script += "import ppdm_dask.sources.blocks as l; l.BLOCK_ROWS=500; c.main()"
     command = [sys.executable, "-c", script, "inspect", lake]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "Profiling: 4 of 4" in lines
+    assert "Sampling: 4 of 4" in lines
     assert "\x1b" not in lines
     assert messages(lines) == []
     screen, terminal = pty.openpty()

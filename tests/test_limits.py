@@ -7,15 +7,19 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from ppdm_dask import InputError, Job, inspect, release
+from ppdm_dask import InputError, inspect, release
 from ppdm_dask.columns import sketches
+from ppdm_dask.columns.kinds import Category
 from ppdm_dask.columns.profile import Profiler
 from ppdm_dask.engine import Runner
+from ppdm_dask.keys.secret import Secret
 from ppdm_dask.location import Location
+from ppdm_dask.people.census import Census
+from ppdm_dask.people.person import Person
 from ppdm_dask.sources.parquet.lake import Lake
 from ppdm_dask.sources.parquet.listing import Listing
 from tests.support.lakes import write
-from tests.support.tables import anyway, blobs, named, read, save, smallest_crowd
+from tests.support.tables import anyway, blobs, grouped, named, read, save, smallest_crowd
 
 
 def opened(folder):
@@ -24,7 +28,7 @@ def opened(folder):
 
 def test_tiny_files_are_packed(people, tmp_path, out):
     source = save(tmp_path / "source", people, 2_000)
-    assert release(source, out).rows == 6_000
+    assert release(source, out, grouped()).rows == 6_000
     with opened(source) as lake:
         assert len(lake.partitions()) == 8
 
@@ -47,19 +51,23 @@ def test_long_kept_text_makes_smaller_blocks(tmp_path, out, monkeypatch):
 
 
 def test_500_columns(tmp_path, out):
-    release(save(tmp_path / "source", named(blobs(600, 500))), out)
+    release(save(tmp_path / "source", named(blobs(600, 500))), out, grouped())
     assert read(out).shape == (600, 500)
     assert smallest_crowd(out) >= 20
 
 
 def test_counts_of_text_stay_bounded_and_keep_the_common_values(tmp_path, out, monkeypatch):
     monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", 50_000)
-    values = np.where(np.arange(400_000) % 4, np.arange(400_000).astype(str), "common")
+    values = np.where(
+        np.arange(400_000) % 4, np.char.add("v", np.arange(400_000).astype(str)), "common"
+    )
     source = save(tmp_path / "source", {"text": values})
     with opened(source) as lake:
-        profile = lake.reduce("Profiling", ["text"], Profiler(["text"]))
+        rows = Person((), Secret()).hashes
+        [census] = Census.take(lake, [Person(("text",), Secret())])
+        profile = lake.reduce("Profiling", ["text"], Profiler([Category(name="text")], people=rows))
     assert len(profile.commonest["text"].counts) == sketches.COMMONEST_VALUES
-    assert profile.distinct["text"].count == pytest.approx(300_001, rel=0.03)
+    assert census.people == pytest.approx(300_001, rel=0.03)
     release(source, out, anyway("noise", sample=500))
     assert list(read(out)) == ["text=common", "text=(other)"]
 
@@ -84,8 +92,8 @@ def test_past_the_limits(tmp_path, out):
         inspect(save(tmp_path / "a", named(np.zeros((1, 5_001)))))
     with pytest.raises(InputError, match="limit is 2,000"):
         release(save(tmp_path / "b", named(np.zeros((1, 2_001)))), out)
-    categories = {f"c{j}": (np.arange(620) % 31).astype(str) for j in range(70)}
+    categories = {f"c{j}": np.char.add("v", (np.arange(620) % 31).astype(str)) for j in range(70)}
     with pytest.raises(InputError, match=r"2,170 numbers.*--categories ordinal"):
-        release(save(tmp_path / "c", categories), out)
+        release(save(tmp_path / "c", categories), out, grouped())
     with pytest.raises(InputError, match="sample"):
-        Job(sample=10**7)
+        grouped(sample=10**7)

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 from mdav import excess_cost, mdav
+from ppdm_dask.key import Key
 
 from ppdm_dask import Job, release
-from ppdm_dask.key import Key
 from ppdm_dask.location import Location
 
 

@@ -1,4 +1,4 @@
-"""The attackers that every release meets before it is published. Each is `attack(scene)`."""
+"""The attackers that every release meets before it is published. Each is `attack(exposure)`."""
 
 from ppdm_dask.attacks.panel import Audit, audit
 

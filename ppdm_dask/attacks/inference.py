@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppdm_dask.attacks.exposure import Exposure
 from ppdm_dask.attacks.known_rows import best_inverse
 from ppdm_dask.attacks.rates import CLOSE_ENOUGH, Rate
-from ppdm_dask.attacks.scene import Scene
 from ppdm_dask.linalg.geometry import squared_distances
 
 RELEASED_ROWS = 1_000
@@ -37,21 +37,21 @@ class Inference:
     by_column: dict[str, Guessed]
 
 
-def attack(scene: Scene) -> Inference | None:
+def attack(exposure: Exposure) -> Inference | None:
     """Knows all but one of a person's values, and reads that one off the nearest released row.
 
     The release is first mapped back as well as known rows allow. The same attack on people whose
     rows the attacker doesn't have shows what the population's patterns alone give away, as in
     Anonymeter (Giomi and others, 2023). None if the table is too small, or has one column.
     """
-    people = scene.people
+    people = exposure.people
     count = min(TARGETS, len(people.strangers) // 2)
     if len(people.known) < 2 or len(people.spans) < 2:
         return None
     given = people.strangers[count : count + RELEASED_ROWS]
     targets = people.strangers[: 2 * count]  # The controls, then as many who are in `given`.
     truth = people.values[targets]
-    rebuilt = best_inverse(scene, people.known)[1](scene.released[given])
+    rebuilt = best_inverse(exposure, people.known)[1](exposure.released[given])
     narrow_truth, narrow_rebuilt = truth.astype(np.float32), rebuilt.astype(np.float32)
     distances = squared_distances(narrow_truth, narrow_rebuilt)
     distances[people.kept[targets, None] != people.kept[given]] = np.inf

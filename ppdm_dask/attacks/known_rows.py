@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ppdm_dask.attacks.lineup import Lineup
+from ppdm_dask.attacks.exposure import Exposure, Guess, Reidentification, Search
+from ppdm_dask.attacks.linkage import RecordLinkage
 from ppdm_dask.attacks.maps import Map, learn_maps, linear_map
 from ppdm_dask.attacks.rates import Rate, most_successful, recovered
-from ppdm_dask.attacks.scene import Guess, Reidentification, Scene, Search
 from ppdm_dask.summary import Array
 
 ROWS_KNOWN = (2, 5, 10, 20, 50, 100, 300)
@@ -29,52 +29,61 @@ class KnownRows(Reidentification):
     rows_to_break: int | None  # The fewest tried with which half of the others are found.
 
 
-def attack(scene: Scene) -> KnownRows | None:
+def attack(exposure: Exposure) -> KnownRows | None:
     """Has no key, but knows some people both before and after: colleagues, or rows they planted.
 
     Learns the map from those rows, finds everyone else by it, and runs it backwards to read
     their values: the known input-output attack (Liu, Giannella and Kargupta, 2006).
     None if the table is too small to know two rows of.
     """
-    people = scene.people
+    people = exposure.people
     if len(people.known) < 2:
         return None
     targets, curve = people.everyone[:CURVE_TARGETS], []
     for count in (count for count in ROWS_KNOWN if count < len(people.known)):
         known = people.known[:count]
         found = Rate.of(targets[:0])
-        for search in (s for guess in _guesses(scene, known) for s in scene.plain_searches(guess)):
+        for search in (
+            s for guess in _guesses(exposure, known) for s in exposure.plain_searches(guess)
+        ):
             found = most_successful(Rate.of(search(targets)), found)
             if found.rate == 1:
                 break
-        curve.append(Progress(count, found, best_inverse(scene, known)[0]))
-    best = scene.reidentify(_every_search(scene))
-    curve.append(Progress(len(people.known), best.everyone, best_inverse(scene, people.known)[0]))
+        curve.append(Progress(count, found, best_inverse(exposure, known)[0]))
+    best = exposure.reidentify(_every_search(exposure))
+    curve.append(
+        Progress(len(people.known), best.everyone, best_inverse(exposure, people.known)[0])
+    )
     broken = (point.known for point in curve if point.reidentified.rate >= BROKEN)
     return KnownRows(best.everyone, best.isolated, curve, next(broken, None))
 
 
-def best_inverse(scene: Scene, known: Array) -> tuple[Rate, Map]:
+def reidentify(exposure: Exposure) -> Reidentification | None:
+    """Only the last point of `attack`'s curve."""
+    return exposure.reidentify(_every_search(exposure)) if len(exposure.people.known) >= 2 else None
+
+
+def best_inverse(exposure: Exposure, known: Array) -> tuple[Rate, Map]:
     """The map from released rows back to values that recovers the most, with how much."""
-    values, targets = scene.people.values, scene.people.everyone
-    maps = learn_maps(scene.released[known], values[known])
-    scored = [(recovered(back(scene.released[targets]), values[targets]), back) for back in maps]
+    values, targets = exposure.people.values, exposure.people.everyone
+    maps = learn_maps(exposure.released[known], values[known])
+    scored = [(recovered(back(exposure.released[targets]), values[targets]), back) for back in maps]
     return max(scored, key=lambda pair: pair[0].rate)
 
 
-def _guesses(scene: Scene, known: Array) -> list[Guess]:
-    values = scene.people.values
+def _guesses(exposure: Exposure, known: Array) -> list[Guess]:
+    values = exposure.people.values
 
     def guess_by(forward: Map) -> Guess:
         return lambda targets: forward(values[targets])
 
-    return list(map(guess_by, learn_maps(values[known], scene.released[known])))
+    return list(map(guess_by, learn_maps(values[known], exposure.released[known])))
 
 
-def _every_search(scene: Scene) -> Iterator[Search]:
-    people = scene.people
-    for guess in _guesses(scene, people.known):
-        yield from scene.informed_searches(guess)
-    back = linear_map(scene.released[people.known], people.values[people.known])
-    lineup = Lineup(back(scene.released), people.kept, lambda rows: rows)
-    yield lambda targets: lineup.scores(people.values[targets], targets)
+def _every_search(exposure: Exposure) -> Iterator[Search]:
+    people = exposure.people
+    for guess in _guesses(exposure, people.known):
+        yield from exposure.informed_searches(guess)
+    back = linear_map(exposure.released[people.known], people.values[people.known])
+    linkage = RecordLinkage(back(exposure.released), people.kept, lambda rows: rows)
+    yield lambda targets: linkage.scores(people.values[targets], targets)

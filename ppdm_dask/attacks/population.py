@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppdm_dask.attacks.exposure import Exposure
 from ppdm_dask.attacks.rates import Rate, most_successful, recovered
-from ppdm_dask.attacks.scene import Scene
 from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.summary import Array
 
@@ -22,19 +22,19 @@ class Population:
     baseline: Rate
 
 
-def attack(scene: Scene) -> Population | None:
+def attack(exposure: Exposure) -> Population | None:
     """Knows nobody in the release, but has a sample of similar people: a census, or a survey.
 
     Matches each column's quantiles to the sample's, which undoes a monotone map, and aligns the
     principal axes, which undoes a rotation (Liu, Giannella and Kargupta, 2006).
     None if the table is too small to split.
     """
-    people = scene.people
+    people = exposure.people
     half = min(ROWS, len(people.strangers) // 2)
     if half < 2:
         return None
     similar, targets = people.values[people.strangers[:half]], people.strangers[half : 2 * half]
-    released, truth = scene.released[targets], people.values[targets]
+    released, truth = exposure.released[targets], people.values[targets]
     by_axes, by_quantiles = recovered(_align_axes(released, similar), truth), None
     if released.shape == similar.shape:
         guesses = (_match_quantiles(sign * released, similar) for sign in (1, -1))

@@ -1,5 +1,6 @@
 """How often an attack succeeds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,10 @@ class Rate:
         centre = (rate + weight / 2) / (1 + weight)
         margin = float(np.sqrt(weight * (rate * (1 - rate) + weight / 4))) / (1 + weight)
         return cls(rate, min(max(centre - margin, 0), rate), max(min(centre + margin, 1), rate), n)
+
+    @classmethod
+    def pooled(cls, rates: Sequence["Rate"]) -> "Rate":
+        return cls.of(np.repeat([each.rate for each in rates], [each.people for each in rates]))
 
 
 def recovered(guess: Array, truth: Array) -> Rate:

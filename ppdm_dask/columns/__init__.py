@@ -1,1 +1,1 @@
-"""Columns: their roles, the one-pass profile and sample, and their encoding into numbers."""
+"""Columns: their roles, their kinds, their profile, and their encoding into numbers."""

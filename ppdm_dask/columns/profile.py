@@ -1,20 +1,19 @@
-"""The first pass: what each column holds, a sample of rows, and a digest of the content."""
+"""One pass over all rows: each column's moments or counts, and a digest of the content."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_digest
 
-from ppdm_dask.arrow import coded, plain, whole
-from ppdm_dask.columns.kinds import kind_of, numbers
-from ppdm_dask.columns.sketches import Commonest, Distinct
-from ppdm_dask.columns.wild import Fence
-from ppdm_dask.errors import InputError
-from ppdm_dask.keys.hashing import hashes, row_hashes
+from ppdm_dask.arrow import coded
+from ppdm_dask.columns.kinds import Kind, Number, Shares
+from ppdm_dask.columns.sketches import Commonest
+from ppdm_dask.columns.values import as_text, count_missing, family_of, numbers
+from ppdm_dask.errors import ColumnError
+from ppdm_dask.keys.hashing import row_hashes
 from ppdm_dask.sources import Block
 from ppdm_dask.summary import Array, Moments, Summary, merge, slabs
 
@@ -24,133 +23,111 @@ LARGEST_VALUE = 1e100  # Squares of anything larger overflow when they are added
 @dataclass(frozen=True, repr=False)
 class Profile:
     rows: int
-    numeric: Sequence[str]
     moments: Moments | None  # Of the `numeric` columns, in their order.
     extra: Summary | None  # Of the same columns, and over every row unless values are missing.
     missing: dict[str, int]
+    unparsed: dict[str, int]
     clipped: dict[str, int]
-    distinct: dict[str, Distinct]
     commonest: dict[str, Commonest]
     digests: dict[str, bytes]
-    sampled: list[pa.Table]
+    numeric: Sequence[str]
 
     def __add__(self, other: "Profile") -> "Profile":
-        names = [name for name in vars(self) if name != "numeric"]
+        names = [field.name for field in fields(self) if field.name != "numeric"]
         sums = {name: merge([getattr(self, name), getattr(other, name)]) for name in names}
         sums["digests"] = {name: xxh3_128_digest(both) for name, both in sums["digests"].items()}
         return Profile(numeric=self.numeric, **sums)
-
-    @cached_property
-    def sample(self) -> pa.Table:
-        self.sampled[:] = [pa.concat_tables(self.sampled).combine_chunks()]
-        return self.sampled[0]
 
     def moments_of(self, name: str) -> Moments:
         index = self.numeric.index(name)
         return Moments(*(values[index] for values in vars(self.moments).values()))
 
-    def rows_with(self, name: str, values: Sequence[str]) -> list[int]:
-        """For each of these texts. A column with no values in this batch has none of them."""
-        seen = self.commonest[name].counts if name in self.commonest else {}
-        return [seen.get(value, 0) for value in values]
-
     def range_of(self, name: str) -> tuple[float, float]:
         moments = self.moments_of(name)
         return float(moments.low), float(moments.high)
 
-    def is_unbounded(self, name: str) -> bool:
-        return max(map(abs, self.range_of(name))) > LARGEST_VALUE
-
-    def rows_per_value(self, name: str) -> float:
-        present = self.rows - self.missing[name]
-        return max(present / max(self.distinct[name].count, 1), 1.0)
+    def shares_of(self, name: str, values: Sequence[str]) -> list[float]:
+        """Of the rows with each of these texts, and last of all other rows."""
+        counts = [self.commonest[name].counts[value] for value in values]
+        return [count / self.rows for count in [*counts, self.rows - sum(counts)]]
 
 
 @dataclass(frozen=True, repr=False)
 class Profiler:
-    """Profiles one block."""
+    """Profiles one block. Every column that it reads has its missing values counted."""
 
-    described: Sequence[str]  # Numbers get moments, and text gets counts.
-    counted: Sequence[str] = ()  # These get a count of distinct values, whatever their type.
-    copied: Sequence[str] = ()  # These are only sampled and digested.
-    others: Sequence[str] = ()  # These only have their missing values counted.
-    strict: bool = True  # Whether an infinite value is an error.
-    positions: Array = field(default_factory=lambda: np.zeros(0, np.int64))
-    fences: Mapping[str, Fence] = field(default_factory=dict)
+    described: Sequence[Kind] = ()  # Numbers get moments, and categories get counts.
+    digested: Sequence[str] = ()
+    finite: Sequence[str] = ()  # An infinite value in one of these is an error.
+    people: Callable[[Block], Array] | None = None  # Each row's person, for counts of categories.
     extra: type[Summary] | None = None  # A step's summary, made here to save that step a pass.
 
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.described, *self.counted, *self.copied, *self.others]))
-
     def __call__(self, block: Block) -> Profile:
-        table = block.table
-        text = [name for name in self.described if kind_of(table[name].type) == "category"]
-        values = {name: numbers(table[name]) for name in self.described if name not in text}
-        digests = {name: _digest(column) for name, column in values.items()}
-        missing = {name: _count_missing(table[name]) for name in self.columns if name not in values}
-        distinct, commonest, clipped = {}, {}, {}
+        table, values, people = block.table, {}, None
+        missing, unparsed, clipped, commonest = {}, {}, {}, {}
+        for kind in self.described:
+            name, column = kind.name, table[kind.name]
+            if isinstance(kind, Number):
+                unparsed[name], values[name] = kind.unparsed(column), kind.read(column)
+                if name in self.finite:
+                    _check_finite(name, values[name], block)
+                values[name] = kind.transform(values[name])
+                if kind.bounds:
+                    values[name], clipped[name] = kind.bounds.clip(values[name])
+            elif not isinstance(kind, Shares) and self.people:
+                text = kind.read(column)
+                people = self.people(block) if people is None else people
+                commonest[name] = Commonest.of(*coded(pa.chunked_array([text])), people)
+                missing[name] = text.null_count
 
-        for name in dict.fromkeys([*text, *self.counted]):
-            if kind_of(table[name].type) == "category":
-                entries, places = coded(table[name])
-                hashed, counts = hashes(entries), np.bincount(places, minlength=len(entries) + 1)
-                distinct[name] = Distinct.of(hashed[counts[:-1] > 0])
-                digests[name] = _digest(np.append(hashed, np.uint64(0))[places])
-                if name in text:
-                    commonest[name] = Commonest.of(name, entries, counts[:-1])
-            else:
-                hashed = hashes(whole(table[name]).drop_null())
-                distinct[name] = Distinct.of(hashed)
-                digests.setdefault(name, _digest(hashed))
-        for name in self.copied:
-            if name not in digests:
-                digests[name] = _digest(row_hashes(table, [name]))
-        for name, fence in self.fences.items():
-            values[name], clipped[name] = fence.clip(values[name])
-
-        moments, extra = self._summarise(values, block) if values else (None, None)
+        moments, extra = self._summarise(values, len(table)) if values else (None, None)
         if moments:
             missing |= dict(zip(values, (len(table) - moments.count).tolist(), strict=True))
-        sampled = [plain(table.take(block.local(self.positions)))]
+        for name in table.column_names:
+            if name not in missing:
+                column = table[name]
+                is_checked = name in self.finite and pa.types.is_floating(column.type)
+                is_whole = is_checked and _check_finite(name, numbers(column), block)
+                missing[name] = 0 if is_whole else count_missing(column)
+        digests = {name: _digest(table, name) for name in self.digested}
         return Profile(
-            len(table),
-            list(values),
-            moments,
-            extra,
-            missing=missing,
-            clipped=clipped,
-            distinct=distinct,
-            commonest=commonest,
-            digests=digests,
-            sampled=sampled,
+            len(table), moments, extra, missing, unparsed, clipped, commonest, digests, list(values)
         )
 
-    def _summarise(self, values: dict[str, Array], block: Block) -> tuple[Moments, Summary | None]:
+    def _summarise(self, values: dict[str, Array], height: int) -> tuple[Moments, Summary | None]:
         total: Any = None
-        for rows in slabs(len(block.table), len(values)):
+        for rows in slabs(height, len(values)):
             slab = np.stack([column[rows] for column in values.values()], dtype=np.float64).T
             moments = Moments.of(slab)
-            if self.strict and (np.fmax(-moments.low, moments.high) > LARGEST_VALUE).any():
-                row, column = np.argwhere(np.abs(slab) > LARGEST_VALUE)[0]
-                file = block.origin(block.positions[rows.start + row])
-                raise InputError(
-                    f"Column {list(values)[column]!r} in {file} holds "
-                    f"an infinite value, or one beyond {LARGEST_VALUE:g}. Make it null, or --drop "
-                    "the column."
-                )
             complete = moments.count.min() == len(slab)
-            total = merge(
-                [total, (moments, self.extra.of(slab) if self.extra and complete else None)]
-            )
+            extra = self.extra.of(slab) if self.extra and complete else None
+            total = merge([total, (moments, extra)])
         return total[0], total[1]
 
 
-def _digest(values: Array) -> bytes:
-    return xxh3_128_digest(np.ascontiguousarray(values).data)
+@np.errstate(over="ignore", invalid="ignore")
+def _check_finite(name: str, values: Array, block: Block) -> bool:
+    """Raises ColumnError for a value that is too large. True if there is no NaN either."""
+    if values.dtype.kind != "f" or values @ values <= LARGEST_VALUE**2:
+        return True
+    if len(rows := np.flatnonzero(np.abs(values) > LARGEST_VALUE)):
+        raise ColumnError(
+            f"Column {name!r} in {block.origin(block.positions[rows[0]])} holds an infinite value, "
+            f"or one beyond {LARGEST_VALUE:g}. Make it null, or --drop the column.",
+            name,
+        )
+    return False
 
 
-def _count_missing(column: pa.ChunkedArray) -> int:
-    if pa.types.is_floating(column.type):
-        return int(np.isnan(numbers(column)).sum())
-    return int(column.null_count)
+def _digest(table: pa.Table, name: str) -> bytes:
+    family = family_of(table[name].type)
+    if family in ("number", "time"):
+        parts = [numbers(table[name])]
+    elif family == "text":
+        entries, places = as_text(table[name])
+        _, offsets, data = entries.buffers()
+        edges = np.frombuffer(offsets or bytes(4), np.int32, len(entries) + 1, 4 * entries.offset)
+        parts = [places, np.diff(edges), np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]]]
+    else:
+        parts = [row_hashes(table, [name])]
+    return b"".join(xxh3_128_digest(np.ascontiguousarray(part).data) for part in parts)

@@ -2,15 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from ppdm_dask.errors import InputError
+from ppdm_dask.arrow import coded
+from ppdm_dask.columns.tally import FEWEST_TO_NAME
 from ppdm_dask.summary import Array
 
 SMALLEST_HASHES = 2**14
 COMMONEST_VALUES = 2**12
+_PERSON_BITS = np.uint64(40)  # Two people whose hashes agree this far only count as fewer.
+_PERSON = np.uint64(2**40 - 1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,8 +33,12 @@ class Distinct:
         return Distinct.of(np.concatenate([self.smallest, other.smallest]))
 
     @property
+    def is_exact(self) -> bool:
+        return len(self.smallest) < SMALLEST_HASHES
+
+    @property
     def count(self) -> int:
-        if len(self.smallest) < SMALLEST_HASHES:
+        if self.is_exact:
             return len(self.smallest)
         return round((SMALLEST_HASHES - 1) * 2**64 / int(self.smallest[-1]))
 
@@ -39,23 +47,67 @@ class Distinct:
 class Commonest:
     """Counts of the commonest texts. Exact up to the limit on values, and never too high."""
 
-    counts: Counter[str]
+    counts: Counter[str]  # Of rows.
+    # For the texts that too few people have to be named, who they are.
+    few: dict[str, frozenset[int]]
 
     @classmethod
-    def of(cls, name: str, values: pa.Array, counts: Array) -> "Commonest":
+    def of(cls, texts: pa.Array, places: Array, people: Array) -> "Commonest":
+        """`places` points into `texts`, or just past its end, for the row of each of `people`."""
+        counts = np.bincount(places, minlength=len(texts) + 1)[:-1]
         top = np.argsort(-counts, kind="stable")[:COMMONEST_VALUES]
         top = top[counts[top] > 0]
-        try:
-            texts = values.take(top).to_pylist()
-        except UnicodeDecodeError:
-            raise InputError(
-                f"Column {name!r} holds text that isn't UTF-8. Rewrite it, or --drop it."
-            ) from None
-        return cls(Counter(dict(zip(texts, counts[top].tolist(), strict=True))))
+        ranks = np.full(len(texts) + 1, len(top))
+        ranks[top] = np.arange(len(top))
+        members = Members.of(ranks[places], people, FEWEST_TO_NAME)
+        edges = members.cells.searchsorted(np.arange(len(top) + 1)).tolist()
+        values, hashed = texts.take(top).to_pylist(), members.people.tolist()
+        few = {
+            value: frozenset(hashed[start:stop])
+            for value, (start, stop) in zip(values, pairwise(edges), strict=True)
+            if stop - start < FEWEST_TO_NAME
+        }
+        return cls(Counter(dict(zip(values, counts[top].tolist(), strict=True))), few)
 
     def __add__(self, other: "Commonest") -> "Commonest":
-        return Commonest(Counter(dict((self.counts + other.counts).most_common(COMMONEST_VALUES))))
+        counts = Counter(dict((self.counts + other.counts).most_common(COMMONEST_VALUES)))
+        few = {}
+        for value in counts:
+            sides = [side.few.get(value) for side in (self, other) if value in side.counts]
+            if None not in sides and len(both := frozenset().union(*sides)) < FEWEST_TO_NAME:  # type: ignore[arg-type]
+                few[value] = both
+        return Commonest(counts, few)
 
-    def ranked(self) -> list[tuple[str, int]]:
+    def nameable(self) -> list[tuple[str, int]]:
         """Commonest first, and alphabetical among equals, so that row order doesn't matter."""
-        return sorted(self.counts.items(), key=lambda entry: (-entry[1], entry[0]))
+        entries = (entry for entry in self.counts.items() if entry[0] not in self.few)
+        return sorted(entries, key=lambda entry: (-entry[1], entry[0]))
+
+
+@dataclass(frozen=True, repr=False)
+class Members:
+    """Up to `most` different people of each cell: enough to tell whether it has that many."""
+
+    cells: Array  # In order, and repeated for each member.
+    people: Array  # Hashes.
+    most: int
+
+    @classmethod
+    def of(cls, cells: Array, people: Array, most: int) -> "Members":
+        """From each row's cell and person. There may be up to 2**24 cells."""
+        ids, cell = coded(pa.chunked_array([cells]))
+        order = np.argsort(ids := ids.to_numpy())
+        ranks = np.argsort(order).astype(np.uint64)
+        pairs = np.sort(ranks[cell] << _PERSON_BITS | people & _PERSON)  # One sort does for both.
+        pairs = pairs[np.append(True, pairs[1:] != pairs[:-1])]
+        cell = (pairs >> _PERSON_BITS).astype(np.intp)
+        first = np.arange(len(pairs)) - cell.searchsorted(np.arange(len(ids)))[cell] < most
+        return cls(ids[order][cell[first]], pairs[first] & _PERSON, most)
+
+    def __add__(self, other: "Members") -> "Members":
+        both = np.append(self.cells, other.cells), np.append(self.people, other.people)
+        return Members.of(*both, self.most)
+
+    def count(self, cells: Array) -> Array:
+        """The people of each of these cells, up to `most`."""
+        return self.cells.searchsorted(cells, "right") - self.cells.searchsorted(cells)

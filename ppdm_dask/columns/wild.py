@@ -11,7 +11,7 @@ MOST_WILD = 19  # Any more could form a group, and may be a real cluster,
 MOST_CODES = 3  # unless they are a few values over and over: codes for "unknown".
 
 
-class Fence(BaseModel, frozen=True, defer_build=True):
+class Bounds(BaseModel, frozen=True, defer_build=True):
     """Values further than `reach` from `median` are wild, and become `low` or `high`."""
 
     median: float
@@ -20,7 +20,7 @@ class Fence(BaseModel, frozen=True, defer_build=True):
     high: float
 
     @classmethod
-    def around(cls, sample: Array) -> "Fence | None":
+    def around(cls, sample: Array) -> "Bounds | None":
         """Looks for a gap, not a distance, because a heavy tail goes far without leaving one."""
         values = np.sort(sample[~np.isnan(sample)].astype(np.float64))
         median = values[len(values) // 2] if len(values) else 0

@@ -1,1 +1,1 @@
-"""The commands, one to a file, and the stages that they share."""
+"""The commands, one to a file, and what they share: opening the input, and judging a fit."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from ppdm_dask.columns.kinds import numbers
+from ppdm_dask.columns.values import numbers
 from ppdm_dask.engine import connect
 from ppdm_dask.errors import InputError
 from ppdm_dask.job import Job
@@ -15,6 +15,7 @@ from ppdm_dask.linalg.tall import finite
 from ppdm_dask.location import Location, PathLike
 from ppdm_dask.measures.algorithms import Algorithm, Labeller
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE
+from ppdm_dask.mechanisms.linking import LABEL
 from ppdm_dask.publish import check_whole, staging_for
 from ppdm_dask.publish.output import MANIFEST, Manifest, Parts, Role, restore_types, write_part
 from ppdm_dask.report.model import Labelling
@@ -25,8 +26,6 @@ from ppdm_dask.summary import Array, slabs
 
 if TYPE_CHECKING:
     from distributed import Client
-
-LABEL = "cluster"
 
 
 def cluster(
@@ -43,7 +42,7 @@ def cluster(
 ) -> Labelling:
     """Write each row's `cluster`, with its pseudonym and kept columns, to the folder `labels`."""
     job = Job(clusters=clusters or 0, algorithm=algorithm, sample=sample)
-    clusters, sample = int(job.clusters or 0), job.sample
+    clusters, sample = job.cluster_counts[0], job.sample
     listing = Listing.of(Location.parse(release))
     manifest = _whole_release(listing)
     features, carried = manifest.named("private"), manifest.named("pseudonym", "keep")

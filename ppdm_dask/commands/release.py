@@ -1,77 +1,118 @@
-"""The main job."""
+"""The main job: open, prepare, fit, judge, write, publish."""
 
 import threading
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ppdm_dask.columns.roles import Roles
-from ppdm_dask.commands.describe import describe_columns, describe_settings, versions
-from ppdm_dask.commands.drift import check_drift
-from ppdm_dask.commands.fitting import fit
-from ppdm_dask.commands.gate import refusal
-from ppdm_dask.commands.original import Original
+from ppdm_dask.commands.judging import Judge, provenance
+from ppdm_dask.commands.opening import Inputs, dataset, read_key, settle
 from ppdm_dask.commands.owner import OwnerFiles, save
-from ppdm_dask.commands.recipe import Recipe
-from ppdm_dask.commands.survey import Survey, assign_roles
-from ppdm_dask.commands.sweep import Outcome
-from ppdm_dask.commands.trial import Trial
-from ppdm_dask.commands.writing import released_columns, write_release
 from ppdm_dask.engine import connect
-from ppdm_dask.errors import InputError, RiskTooHigh
+from ppdm_dask.errors import InputError, RiskTooHigh, reporting_store_failures
 from ppdm_dask.job import Job
-from ppdm_dask.key import Key
+from ppdm_dask.keys.key import Key, KeyTaken
+from ppdm_dask.keys.ledger import Ledger, Overtaken
 from ppdm_dask.keys.secret import Secret
-from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.location import Location, PathLike
+from ppdm_dask.mechanisms import Batch, Fitted, Mechanism, mechanism_for
+from ppdm_dask.mechanisms.guarantee import Guarantee
 from ppdm_dask.methods.chain import Chain
+from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.publish import staging_for
 from ppdm_dask.report.model import Report
-from ppdm_dask.sources import locate
-from ppdm_dask.sources.parquet.lake import Lake
+from ppdm_dask.sources import SourceLike
 
 if TYPE_CHECKING:
     from distributed import Client
 
+ATTEMPTS = 5
 
+
+@reporting_store_failures()
 def release(
-    source: PathLike,
+    source: SourceLike,
     dest: PathLike,
     job: Job | None = None,
     *,
     client: "Client | None" = None,
     stop: threading.Event | None = None,
 ) -> Report:
-    """Fit the method, attack it, and publish the release at `dest` if it withstands that.
+    """Make a release of `source`, and publish it at `dest` if it keeps its promise.
 
-    Raises RiskTooHigh if it doesn't, InputError for bad input, and RunError if the run fails.
-    `client` is left open. Setting `stop`, from any thread, cancels the run.
+    Args:
+        source: A path or URL, or a pandas or Dask dataframe.
+        dest: The folder to publish, on a local disk or on S3.
+        job: The settings. By default, a differentially private release at epsilon 1.
+        client: A Dask cluster's client, which is left open.
+        stop: Setting it, from any thread, cancels the run.
+
+    Raises:
+        RiskTooHigh: The release was refused. The exception has the `report`.
+        InputError: The data or the settings are wrong.
+        RunError: The run failed, and trying again may work.
+
+    Example:
+        >>> report = release("orders/", "out", Job(pseudonym="customer_id", key="owner.key.json"))
+        >>> report.privacy.epsilon
+        1.0
     """
-    job, listing, target = job or Job(), locate(source), Location.parse(dest)
-    files = OwnerFiles.of(job, target, listing)
-    staging = staging_for(target, "release", job.overwrite, listing)
-    key = Key.read(files.key) if files.key and files.key.exists() else None
-    job = key.complete(job) if key else job
+    job, target = job or Job(), Location.parse(dest)
+    inputs = Inputs.locate(source, job)
+    files = OwnerFiles.of(job, target, *inputs.sources)
+    staging = staging_for(target, "release", job.overwrite, *inputs.sources)
     if job.pseudonym and not files.key:
         raise InputError("--pseudonym needs --key FILE, or nobody could link the labels back.")
+    secret, recipe = read_key(files.key) if files.key and files.key.exists() else (Secret(), None)
+    ledger = Ledger.beside(files.key, secret) if files.key else None
 
-    with connect(job.scheduler, client, stop) as runner, listing.open(runner) as found:
-        lake = found.untyped(key.encoding.sources if key else [])
-        roles = _roles(lake, job, key)
-        with staging.open(runner) as folder:
-            survey, recipe = _reuse(lake, roles, job, key) if key else _fit(lake, roles, job)
-            columns = released_columns(survey, recipe)
-            original = Original(survey, job, recipe.encoding)
-            trial = Trial.run(recipe, original, original, len(recipe.encoding.names))
-            written = write_release(survey, trial.sweep, folder) if trial.is_safe else None
-            outcome, parts = written or (None, {})
-            report = _report(trial, outcome, target, refitted=key is None)
+    with ExitStack() as stack:
+        runner = stack.enter_context(connect(job.scheduler, client, stop))
+        tables = inputs.open(runner, stack)
+        job = settle(tables, job, recipe)
+        mechanism = mechanism_for(Chain.parse(job.method))
+        mechanism.check(job)
+        folder = stack.enter_context(staging.open(runner))
+        unless_key_is_saved = stack.enter_context(ExitStack())
+        if ledger and not recipe:
+            unless_key_is_saved.callback(ledger.discard)
+
+        data = dataset(tables, job, secret, recipe)
+        report = Report(
+            **vars(provenance(data.source, job)),
+            method=str(mechanism.chain),
+            published=False,
+            refusal=None,
+            destination=str(target),
+            key_fingerprint=secret.tag("key") if recipe else None,
+        )
+        try:
+            fitted = _fit(
+                mechanism, data, Batch(job, secret, Secret(), stack, recipe, ledger, str(target))
+            )
+        except RiskTooHigh as refusal:
+            report = replace(report, refusal=str(refusal))
             pages = files.render(report)
-            lake.check_unchanged()
-            if report.published:
-                staging.seal(columns, parts)
+        else:
+            guarantee, clustering, picture = Judge(job, secret)(fitted)
+            written = None if guarantee.refusal else fitted.write(folder)
+            guarantee = (
+                fitted.guarantee() if written else guarantee
+            )  # Written rows have the last word.
+            report = replace(
+                _with_findings(report, fitted, guarantee, secret if files.key else None),
+                clustering=clustering,
+                picture=picture,
+            )
+            pages = files.render(report)
+            data.check_unchanged()
+            if written and report.published:
+                staging.seal(written.columns, written.parts, written.notes)
                 runner.check_not_cancelled()
-                if files.key and not key:
-                    _key(survey, recipe, job).write(files.key)
+                if files.key and not recipe:
+                    _save_key(
+                        Key(secret, fitted.recipe.model_dump()), files.key, unless_key_is_saved
+                    )
                 staging.publish()
 
     save(pages, "The release was published" if report.published else "Nothing was published")
@@ -80,63 +121,38 @@ def release(
     return report
 
 
-def _roles(lake: Lake, job: Job, key: Key | None) -> Roles:
-    if key:
-        key.check_columns(lake.schema)
-    roles = assign_roles(lake.schema, job)
-    roles.check(lake.schema)
-    if key:
-        new = "new since the key was made"
-        reasons = {name: key.left_out.get(name, new) for name in roles.left_out}
-        return replace(roles, left_out=reasons)
-    return roles
+def _fit(mechanism: Mechanism, data: Dataset, batch: Batch) -> Fitted:
+    """If another run has added to the key's ledger meanwhile, this one starts again after it."""
+    for _ in range(ATTEMPTS - 1):
+        with suppress(Overtaken):
+            return mechanism.fit(mechanism.prepare(data, batch))
+        batch = replace(batch, fresh=Secret())
+    return mechanism.fit(mechanism.prepare(data, batch))
 
 
-def _fit(lake: Lake, roles: Roles, job: Job) -> tuple[Survey, Recipe]:
-    chain = Chain.parse(job.method)
-    survey = Survey.take(lake, roles, job.sample, Secret(), chain.steps[0].needs is RFactor)
-    [recipe] = fit(survey, job, [chain])
-    if isinstance(recipe, InputError):
-        raise recipe
-    return survey, recipe
+def _save_key(key: Key, file: Location, undo: ExitStack) -> None:
+    """Once the key may exist, its ledger must stay, however the run ends."""
+    discard = undo.pop_all()
+    try:
+        key.write(file)
+    except KeyTaken:
+        discard.close()
+        raise
 
 
-def _reuse(lake: Lake, roles: Roles, job: Job, key: Key) -> tuple[Survey, Recipe]:
-    survey = Survey.take(lake, roles, job.sample, key.secret)
-    check_drift(survey, key.encoding)
-    return survey, Recipe(key.encoding, key.chain, roles.keep)
-
-
-def _key(survey: Survey, recipe: Recipe, job: Job) -> Key:
-    return Key(
-        survey.secret,
-        recipe.encoding,
-        recipe.chain,
-        keep=job.keep,
-        pseudonym=job.pseudonym,
-        person=job.person,
-        left_out=survey.roles.left_out,
-    )
-
-
-def _report(trial: Trial, outcome: Outcome | None, dest: Location, refitted: bool) -> Report:
-    survey, job, recipe = trial.original.survey, trial.original.job, trial.sweep.recipe
-    # Cells are counted again on the rows that were written, and that count has the last word.
-    assessment = trial.assess(outcome)
-    published = outcome is not None and assessment.risk.is_acceptable
-    why_not = (
-        None if published else refusal(trial.original, recipe.chain, assessment.risk, refitted)
-    )
-    is_stored = job.key and (published or not refitted)
-    return Report(
-        **vars(assessment),
+def _with_findings(
+    report: Report, fitted: Fitted, guarantee: Guarantee, stored: Secret | None
+) -> Report:
+    published = guarantee.refusal is None
+    return replace(
+        report,
         published=published,
-        refusal=why_not,
-        rows=survey.lake.rows,
-        source=str(survey.lake.listing.source),
-        destination=str(dest),
-        columns=describe_columns(survey, recipe.encoding, refitted),
-        key_fingerprint=survey.secret.tag("key") if is_stored else None,
-        settings=describe_settings(job),
-        versions=versions(),
+        refusal=guarantee.refusal,
+        rows=fitted.rows,
+        key_fingerprint=stored.tag("key") if stored and published else report.key_fingerprint,
+        risk=guarantee.risk,
+        privacy=guarantee.privacy,
+        distortion=fitted.distortion(),
+        people=fitted.description.people,
+        columns=fitted.description.columns,
     )

@@ -36,7 +36,7 @@ class Sealed:
 def explained(error: Exception) -> PpdmError:
     """The error without the text of library exceptions, which may quote a value."""
     if isinstance(error, PpdmError):
-        return type(error)(str(error))
+        return type(error)(*error.args)
     if is_store_failure(error):
         return store_failure(error)
     if isinstance(error, MemoryError):

@@ -14,7 +14,8 @@ def cmac(values: pa.LargeBinaryArray, key: bytes) -> Array:
     cipher = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
     for_full = _double(cipher.update(bytes(BLOCK)))
     for_padded = _double(for_full)
-    # By the bytes a value has left: which to keep, and what ends it. Past 16, nothing does.
+    # Two tables, indexed by how many bytes of a value are left (17 stands for more than a block):
+    # a mask for those bytes, and what CMAC mixes into a last block: padding, and a subkey.
     keep = _words(b"".join((b"\xff" * left)[:BLOCK].ljust(BLOCK, b"\0") for left in range(18)))
     padding = b"".join((bytes(left) + b"\x80").ljust(BLOCK, b"\0") for left in range(BLOCK))
     ending = np.vstack([_words(padding) ^ _words(for_padded), _words(for_full + bytes(BLOCK))])

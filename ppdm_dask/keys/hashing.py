@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from ppdm_dask.arrow import coded, whole
 from ppdm_dask.keys.cmac import cmac
-from ppdm_dask.summary import Array
+from ppdm_dask.keys.secret import Secret
+from ppdm_dask.summary import Array, slabs
 
 _COUNTING_KEY = bytes(16)  # These hashes never leave the run.
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -30,17 +33,27 @@ def row_hashes(table: pa.Table, names: Sequence[str]) -> Array:
     return combined
 
 
-def person_hashes(column: pa.ChunkedArray, start: int) -> Array:
-    """A row with no identifier is taken for a person of its own. `start` is its table's place."""
-    hashed = row_hashes(pa.table([column], ["person"]), ["person"])
-    if column.null_count:
-        unknown = np.flatnonzero(column.is_null().to_numpy())
-        hashed[unknown] = (unknown + start).astype(np.uint64) * _ODD
+def mix(words: Array) -> Array:
+    """Scrambles 64-bit words in place, one to one: the finaliser of SplitMix64."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words ^= words >> np.uint64(shift)
+        words *= np.uint64(factor)
+    words ^= words >> np.uint64(31)
+    return words
+
+
+def position_hashes(positions: Array, secret: Secret) -> Array:
+    """64 bits for each row number, which nobody without the secret can tell from random."""
+    cipher = Cipher(algorithms.AES(secret.value), modes.ECB()).encryptor()
+    hashed = np.empty(len(positions), np.uint64)
+    for rows in slabs(len(positions), 8):
+        blocks = positions[rows].astype("<u8").repeat(2)
+        hashed[rows] = np.frombuffer(cipher.update(blocks.data.cast("B")), "<u8")[::2]
     return hashed
 
 
 def as_bytes(values: pa.Array) -> pa.LargeBinaryArray:
-    """The same bytes for 7, whether a file stores it as an integer, a float or text."""
+    """The same bytes for 7, whether a file stores it as an integer, a float, a decimal or text."""
     if isinstance(values, pa.ExtensionArray):
         values = values.storage
     if pa.types.is_dictionary(values.type):
@@ -50,6 +63,9 @@ def as_bytes(values: pa.Array) -> pa.LargeBinaryArray:
         values = pa.array(texts, pa.large_string())
     elif pa.types.is_floating(values.type):
         values = _floats_as_text(values.cast(pa.float64()))
+    elif pa.types.is_decimal(values.type):
+        text = values.cast(pa.large_string())
+        values = pc.replace_substring_regex(text, r"\.0+$|^(0)E-\d+$", r"\1")
     elif pa.types.is_temporal(values.type):
         values = values.view(pa.int64() if values.type.bit_width == 64 else pa.int32())
     if "binary" not in str(values.type):
@@ -58,8 +74,6 @@ def as_bytes(values: pa.Array) -> pa.LargeBinaryArray:
 
 
 def _floats_as_text(values: pa.Array) -> pa.Array:
-    import pyarrow.compute as pc
-
     # One null makes pandas store integers as floats. Zero is left alone, to keep its sign.
     floats = np.nan_to_num(values.to_numpy(zero_copy_only=False), posinf=0, neginf=0)
     is_whole = (floats == np.trunc(floats)) & (floats != 0) & (np.abs(floats) < 2**63)

@@ -26,35 +26,27 @@ DIGITS = 16 * WORDS
 @dataclass(frozen=True, repr=False)
 class Pseudonyms:
     secret: Secret
+    decimal_places: bool = False  # Under a key in format 1, the decimal 7.00 is hashed as "7.00".
 
     @classmethod
-    def of(cls, secret: Secret) -> "Pseudonyms":
-        return cls(secret.derive("pseudonyms"))
+    def of(cls, secret: Secret, decimal_places: bool = False) -> "Pseudonyms":
+        return cls(secret.derive("pseudonyms"), decimal_places)
 
     def hashes(self, identifiers: pa.ChunkedArray) -> Array:
+        if self.decimal_places and pa.types.is_decimal(identifiers.type):
+            identifiers = identifiers.cast(pa.large_string())
         return cmac(as_bytes(whole(identifiers)), self.secret.derive("hash").value)
 
     def make(self, identifiers: pa.ChunkedArray, salts: Array) -> pa.Array:
         """A missing identifier stays missing."""
-        count = len(identifiers)
         masked = self.hashes(identifiers) ^ self._mask(salts)
         words = np.column_stack([salts, _through(self._cipher("outer").encryptor().update, masked)])
         valid = whole(identifiers).is_valid().buffers()[1] if identifiers.null_count else None
-        offsets = np.arange(count + 1, dtype=np.int32) * DIGITS
-        buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(binascii.hexlify(words.data))]
-        return pa.Array.from_buffers(pa.string(), count, buffers)
+        return to_hex(words, valid)
 
     def open(self, pseudonyms: pa.ChunkedArray) -> Array:
         """The hashes behind pseudonyms from any batches."""
-        try:
-            digits = as_bytes(whole(pseudonyms)).cast(pa.binary(DIGITS))
-            text = digits.buffers()[1][digits.offset * DIGITS :][: len(digits) * DIGITS]
-            words = np.frombuffer(binascii.unhexlify(text), "<u8").reshape(-1, WORDS)
-        except (pa.ArrowException, binascii.Error):
-            raise InputError(
-                f"The labels' pseudonyms aren't {DIGITS} hexadecimal digits. Copy them from the "
-                "release unchanged."
-            ) from None
+        words = from_hex(pseudonyms, WORDS)
         masked = _through(self._cipher("outer").decryptor().update, words[:, 1:])
         return masked ^ self._mask(words[:, 0])
 
@@ -70,6 +62,26 @@ def draw_salts(secret: Secret, count: int) -> Array:
     """From a cipher, as salts are published and must not show the order they were drawn in."""
     stream = Cipher(algorithms.AES(secret.value), modes.CTR(bytes(16))).encryptor()
     return np.frombuffer(stream.update(bytes(8 * count)), "<u8")
+
+
+def to_hex(words: Array, valid: pa.Buffer | None = None) -> pa.Array:
+    """Each row of 64-bit words as text."""
+    offsets = np.arange(len(words) + 1, dtype=np.int32) * 16 * words.shape[1]
+    buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(binascii.hexlify(words.data))]
+    return pa.Array.from_buffers(pa.string(), len(words), buffers)
+
+
+def from_hex(texts: pa.ChunkedArray, words: int) -> Array:
+    width = 16 * words
+    try:
+        digits = as_bytes(whole(texts)).cast(pa.binary(width))
+        text = digits.buffers()[1][digits.offset * width :][: len(digits) * width]
+        return np.frombuffer(binascii.unhexlify(text), "<u8").reshape(-1, words)
+    except (pa.ArrowException, binascii.Error):
+        raise InputError(
+            f"The labels' pseudonyms aren't {width} hexadecimal digits. Copy them from the "
+            "release unchanged."
+        ) from None
 
 
 def _through(cipher: Callable[[bytes], bytes], words: Array) -> Array:

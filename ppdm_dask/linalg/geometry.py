@@ -16,10 +16,10 @@ def squared_distances(points: Array, others: Array) -> Array:
     return np.maximum(products, 0, out=products)
 
 
-def nearest(points: Array, centres: Array, handicap: Array | float = 0.0) -> Array:
-    """For each point, the centre with the least squared distance plus handicap."""
+def nearest(points: Array, centres: Array, offset: Array | float = 0.0) -> Array:
+    """For each point, the centre with the least squared distance plus offset."""
     # A column of ones lets the product add each centre's constant, which saves a sweep.
-    weights = np.vstack([-2 * centres.T, squared_norms(centres) + handicap]).astype(points.dtype)
+    weights = np.vstack([-2 * centres.T, squared_norms(centres) + offset]).astype(points.dtype)
     labels = np.empty(len(points), np.intp)
     for rows in slabs(len(points), len(centres)):
         padded = np.ones((len(weights), rows.stop - rows.start), points.dtype)

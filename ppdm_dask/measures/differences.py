@@ -52,7 +52,10 @@ class Distortion:
 
     @classmethod
     def of_other_shape(cls) -> "Distortion":
-        reason = "the release has a different number of columns"
+        return cls.undefined_because("the release has a different number of columns")
+
+    @classmethod
+    def undefined_because(cls, reason: str) -> "Distortion":
         return cls(undefined=dict.fromkeys(MEASURES, reason))
 
     @classmethod

@@ -1,26 +1,42 @@
 """Whether the clusters found in a release are the ones in the original."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ppdm_dask.errors import InputError
+from ppdm_dask.keys.hashing import row_hashes
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linalg.geometry import scatter
 from ppdm_dask.measures import agreement
 from ppdm_dask.measures.algorithms import MAX_CLUSTERS, Algorithm, KMeans, choose_clusters
+from ppdm_dask.measures.nearest import fit_labeller
 from ppdm_dask.measures.tables import matrices, sampled
 from ppdm_dask.summary import Array
 
 DEFAULT_SAMPLE = 50_000
+USUAL_CLUSTERS = (3, 5, 8)
+_AVERAGED = (
+    "misclassification",
+    "error_rate",
+    "ari",
+    "excess_cost",
+    "rerun_error_rate",
+    "rerun_ari",
+)
 
 
 @dataclass(frozen=True)
 class Quality:
+    """Judged at several numbers of clusters, the figures are means, and `by_clusters` has each."""
+
     algorithm: str
-    clusters: int
-    clusters_from: str  # "given", "label" or "silhouette"
+    clusters: int  # The middle one, if there are several.
+    clusters_from: str  # "given", "label", "usual" or "silhouette"
     misclassification: float
     error_rate: float
     ari: float
@@ -31,70 +47,119 @@ class Quality:
     original_accuracy: float | None
     rows: int
     basis: str
+    by_clusters: list["Quality"] = field(default_factory=list)
+
+    @classmethod
+    def mean_of(cls, each: Sequence["Quality"]) -> "Quality":
+        if len(each) == 1:
+            return each[0]
+        means: dict[str, Any] = {}
+        for name in (*_AVERAGED, "accuracy", "original_accuracy"):
+            values = [getattr(one, name) for one in each if getattr(one, name) is not None]
+            means[name] = fmean(values) if values else None
+        return replace(each[len(each) // 2], **means, by_clusters=list(each))
 
 
-class Yardstick:
-    """The original's clusters, against which any number of releases are judged."""
+class Preview(NamedTuple):
+    """Sampled people, and the rows that an analyst would cluster in their place."""
+
+    original: Array
+    released: Array
+    classes: Array | None  # Of the people: codes from 0, and -1 where the class is unknown.
+    everyone: int  # The people that the sample stands for.
+    # None if row i of `released` is person i's. Otherwise the released rows were drawn, and this
+    # has them in the original's coordinates, where people take the label of the nearest.
+    drawn: Array | None = None
+
+
+class Judged(NamedTuple):
+    quality: Quality
+    before: Array  # Each person's cluster in the original,
+    after: Array  # and by way of the release.
+    of_released: Array  # Each released row's cluster.
+
+
+class Reference:
+    """The original's clusters at one number of them, against which releases are judged."""
 
     def __init__(
         self,
-        original: Array,
+        preview: Preview,
         algorithm: Algorithm,
-        clusters: int | None,
-        classes: Array | None,  # Codes from 0, and -1 where the class is unknown.
+        clusters: int,
+        clusters_from: str,
         secret: Secret,
     ) -> None:
-        self._original, self._algorithm, self._secret = original, algorithm, secret
-        self._classes = classes if classes is not None and classes.max() >= 0 else None
-        known = 0 if self._classes is None else int(self._classes.max()) + 1
-        if known > MAX_CLUSTERS:
-            raise InputError(
-                f"The label has over {MAX_CLUSTERS} different values. Choose a column of classes."
-            )
-        self._clusters_from = "given" if clusters else "label" if known else "silhouette"
-        self._clusters = clusters or known or choose_clusters(original, secret.rng("choose"))
-        self.labels = self.cluster(original)
-        self._rerun = self._cluster(algorithm, original, "rerun")
-        self._least_cost = self._cost(original, self.labels)
+        self._original, self._algorithm, self._secret = preview.original, algorithm, secret
+        self._clusters, self._clusters_from = clusters, clusters_from
+        self._classes = preview.classes if _class_count(preview.classes) else None
+        self._labels = self._cluster(algorithm, self._original, "run")
+        self._rerun = self._cluster(algorithm, self._original, "rerun")
+        by_kmeans = (
+            self._labels if self._is_kmeans else self._cluster(KMeans(), self._original, "run")
+        )
+        self._least_cost = scatter(self._original, by_kmeans)
+        self._whole_cost = scatter(self._original, np.zeros_like(by_kmeans))
 
-    def cluster(self, points: Array) -> Array:
-        # The same draws for every table, so that luck isn't mistaken for distortion.
-        return self._cluster(self._algorithm, points, "run")
-
-    def judge(self, released: Array, labels: Array, all_rows: int) -> Quality:
-        """`labels` is `self.cluster(released)`."""
-        cost = self._cost(released, labels)
-        spread = self._least_cost > 1e-20 * scatter(self._original, np.zeros_like(labels))
-        return Quality(
+    def judge(self, preview: Preview) -> Judged:
+        before, (after, of_released) = self._labels, self._round_trip(self._algorithm, preview)
+        by_kmeans = after if self._is_kmeans else self._round_trip(KMeans(), preview)[0]
+        cost = scatter(self._original, by_kmeans - by_kmeans.min())
+        has_spread = self._least_cost > 1e-20 * self._whole_cost
+        quality = Quality(
             algorithm=str(self._algorithm),
             clusters=self._clusters,
             clusters_from=self._clusters_from,
-            misclassification=agreement.misclassification(self.labels, labels),
-            error_rate=agreement.error_rate(self.labels, labels),
-            ari=agreement.adjusted_rand_index(self.labels, labels),
-            excess_cost=cost / self._least_cost - 1 if spread else None,
-            rerun_error_rate=agreement.error_rate(self.labels, self._rerun),
-            rerun_ari=agreement.adjusted_rand_index(self.labels, self._rerun),
-            accuracy=self._accuracy(labels),
-            original_accuracy=self._accuracy(self.labels),
-            rows=len(labels),
-            basis="all rows" if len(labels) == all_rows else "sample",
+            misclassification=agreement.misclassification(before, after),
+            error_rate=agreement.error_rate(before, after),
+            ari=agreement.adjusted_rand_index(before, after),
+            excess_cost=cost / self._least_cost - 1 if has_spread else None,
+            rerun_error_rate=agreement.error_rate(before, self._rerun),
+            rerun_ari=agreement.adjusted_rand_index(before, self._rerun),
+            accuracy=self._accuracy(after),
+            original_accuracy=self._accuracy(before),
+            rows=len(after),
+            basis="all rows" if len(after) == preview.everyone else "sample",
         )
+        return Judged(quality, before, after, of_released)
+
+    @property
+    def _is_kmeans(self) -> bool:
+        return isinstance(self._algorithm, KMeans)
+
+    def _round_trip(self, algorithm: Algorithm, preview: Preview) -> tuple[Array, Array]:
+        """The people's labels, by the route that `link` takes, and the released rows' own."""
+        # The same draws for every table, so that luck isn't mistaken for distortion.
+        labels = self._cluster(algorithm, preview.released, "run")
+        if preview.drawn is None:
+            return labels, labels
+        labeller = fit_labeller(preview.drawn, labels, preview.drawn, self._secret.rng("link"))
+        return labeller(self._original), labels
 
     def _cluster(self, algorithm: Algorithm, points: Array, purpose: str) -> Array:
         return algorithm.fit(points, self._clusters, self._secret.rng(purpose))(points)
-
-    def _cost(self, points: Array, labels: Array) -> float:
-        """The cost, on the original rows, of the k-means clusters found in `points`."""
-        if not isinstance(self._algorithm, KMeans):
-            labels = self._cluster(KMeans(), points, "run")
-        return scatter(self._original, labels)
 
     def _accuracy(self, labels: Array) -> float | None:
         if self._classes is None:
             return None
         known = self._classes >= 0
         return agreement.accuracy(self._classes[known], labels[known])
+
+
+def cluster_counts(given: Sequence[int], classes: Array | None) -> tuple[Sequence[int], str]:
+    """The numbers of clusters to judge at, and where they come from."""
+    known = _class_count(classes)
+    return (given, "given") if given else ([known], "label") if known else (USUAL_CLUSTERS, "usual")
+
+
+def classes_of(labels: pa.ChunkedArray) -> Array:
+    """Codes from 0, and -1 where the class is unknown."""
+    known = ~labels.is_null(nan_is_null=True).to_numpy()
+    codes = np.full(len(known), -1)
+    codes[known] = np.unique(
+        row_hashes(pa.table([labels], ["a"]), ["a"])[known], return_inverse=True
+    )[1]
+    return codes
 
 
 def clustering_quality(
@@ -107,7 +172,22 @@ def clustering_quality(
     sample: int = DEFAULT_SAMPLE,
     seed: int | None = 0,
 ) -> Quality:
-    """Cluster a sample of both tables (NumPy, pandas or Dask), and compare the results."""
+    """Cluster a sample of both tables, and compare the results.
+
+    Args:
+        original: n rows of numbers, in NumPy, pandas or Dask.
+        released: The same n people in the same order, with any number of columns.
+        clusters: By default as many as there are `classes`, or else chosen by silhouette.
+        algorithm: As for --algorithm.
+        classes: A known class for each row, to score accuracy by.
+        sample: The most rows that are clustered.
+        seed: For the sample and the algorithm. None is a new one each time.
+
+    Example:
+        >>> x = np.repeat([[0.0], [9.0]], 50, axis=0)
+        >>> clustering_quality(x, -2 * x, clusters=2).error_rate
+        0.0
+    """
     import pandas as pd
 
     if clusters is not None and not 1 <= clusters <= MAX_CLUSTERS:
@@ -117,13 +197,30 @@ def clustering_quality(
         raise InputError("Expected one class for each row.")
     rows, (x, y) = sampled(tables, sample, secret.rng("sample"))
     codes = None if classes is None else pd.factorize(np.asarray(classes)[rows])[0]
-    yardstick = Yardstick(x, Algorithm.parse(algorithm), clusters, codes, secret)
-    return yardstick.judge(y, yardstick.cluster(y), len(tables[0]))
+    counts, reason = cluster_counts([clusters] if clusters else [], codes)
+    if len(counts) > 1:
+        counts, reason = [choose_clusters(x, secret.rng("choose"))], "silhouette"
+    preview = Preview(x, y, codes, len(tables[0]))
+    return (
+        Reference(preview, Algorithm.parse(algorithm), counts[0], reason, secret)
+        .judge(preview)
+        .quality
+    )
 
 
 def excess_cost(original: Any, released: Any, clusters: int, *, seed: int = 0) -> float | None:
     """How much looser, on the original rows, the release's k-means clusters are: 0.05 is 5%.
 
     Unlike agreement between labels, it doesn't punish a different but equally good clustering.
+    The arguments are those of `clustering_quality`.
     """
     return clustering_quality(original, released, clusters, seed=seed).excess_cost
+
+
+def _class_count(classes: Array | None) -> int:
+    count = 0 if classes is None else int(classes.max(initial=-1)) + 1
+    if count > MAX_CLUSTERS:
+        raise InputError(
+            f"The label has over {MAX_CLUSTERS} different values. Choose a column of classes."
+        )
+    return count

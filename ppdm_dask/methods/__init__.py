@@ -10,6 +10,7 @@ from ppdm_dask.methods.rotate import Rotate
 from ppdm_dask.methods.shear import Shear
 from ppdm_dask.methods.step import Step
 from ppdm_dask.methods.svd import SVD
+from ppdm_dask.methods.synthesize import Synthesize
 
 STEPS: dict[str, type[Step]] = {
     "fuzzy": Fuzzy,
@@ -23,7 +24,11 @@ STEPS: dict[str, type[Step]] = {
     "microaggregate": Microaggregate,
 }
 
+# These stand for a mechanism that makes the rows, so they come first and are no transformers.
+FIRST_STEPS: dict[str, type[Step]] = {"synthesize": Synthesize}
+
 
 def name_of(step: object) -> str:
     """The name of the step's own class or, failing that, of its nearest ancestor that has one."""
-    return next(name for own in type(step).__mro__ for name, kind in STEPS.items() if kind is own)
+    steps = STEPS | FIRST_STEPS
+    return next(name for own in type(step).__mro__ for name, kind in steps.items() if kind is own)

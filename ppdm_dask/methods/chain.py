@@ -4,13 +4,12 @@ import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ppdm_dask.errors import InputError
-from ppdm_dask.methods import STEPS, name_of
-from ppdm_dask.methods.microaggregate import Microaggregate
+from ppdm_dask.methods import FIRST_STEPS, STEPS, name_of
 from ppdm_dask.methods.step import Step
 from ppdm_dask.settings import build
 from ppdm_dask.summary import Array
@@ -32,9 +31,14 @@ class Chain:
             specs += _JOIN.split(item) if isinstance(item, str) else [item]
         if not specs or any(isinstance(spec, str) and not spec.strip() for spec in specs):
             raise InputError("The method has an empty step. Join steps with +, as in svd+shear.")
-        steps = tuple(build("step", spec, STEPS) for spec in specs)
+        steps = tuple(build("step", spec, STEPS | FIRST_STEPS) for spec in specs)
         for step in steps:
             step.check()
+        for name in map(name_of, steps[1:]):
+            if name in FIRST_STEPS:
+                raise InputError(
+                    f"{name} must be the first step, as in {name}+{name_of(steps[0])}."
+                )
         return cls(steps)
 
     def tables(self) -> list[dict[str, Any]]:
@@ -57,19 +61,6 @@ class Chain:
     @property
     def draws_per_row(self) -> bool:
         return any(step.draws_per_row for step in self.steps)
-
-    def around_grouping(self) -> "Grouped | None":
-        """The chain split at its last `microaggregate`, which decides who looks alike."""
-        for index, step in reversed(list(enumerate(self.steps))):
-            if isinstance(step, Microaggregate):
-                return Grouped(Chain(self.steps[:index]), step, Chain(self.steps[index + 1 :]))
-        return None
-
-
-class Grouped(NamedTuple):
-    before: Chain
-    step: Microaggregate
-    after: Chain
 
 
 def _parameters(step: Any) -> dict[str, Any]:

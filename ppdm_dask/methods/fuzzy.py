@@ -66,6 +66,7 @@ class Fuzzy(ColumnWise):
     parameters: dict[str | int, dict[str, Real]] | None = None
 
     needs = Moments
+    categories = "ordinal"  # As in the paper.
 
     def check(self) -> None:
         names = SHAPES[self.shape][1]

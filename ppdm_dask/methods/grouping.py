@@ -32,18 +32,18 @@ def cut(points: Array, size: int, most: int) -> Array:
 
 
 def balance(points: Array, labels: Array, size: int) -> tuple[Array, Array]:
-    """Sites near these groups, and handicaps under which each is nearest to `size` points."""
+    """A site near each group, and an offset to its distances that makes `size` points pick it."""
     for _ in range(BALANCING_ROUNDS):
         used, labels = np.unique(labels, return_inverse=True)
         sites = group_means(points, labels, len(used)).astype(np.float64)
-        handicaps, labels = _auction(points, sites, size)
+        offsets, labels = _auction(points, sites, size)
     while True:  # Identical rows move together, which can leave a site thin for good.
-        counts = np.bincount(nearest(points, sites, handicaps), minlength=len(sites))
+        counts = np.bincount(nearest(points, sites, offsets), minlength=len(sites))
         thin = np.flatnonzero(counts < size)
         if not len(thin):
-            return sites, handicaps
+            return sites, offsets
         worst = thin[np.argsort(counts[thin], kind="stable")[: len(thin) // 4 + 1]]
-        sites, handicaps = np.delete(sites, worst, axis=0), np.delete(handicaps, worst)
+        sites, offsets = np.delete(sites, worst, axis=0), np.delete(offsets, worst)
 
 
 def _centred(points: Array) -> Array:
@@ -51,12 +51,26 @@ def _centred(points: Array) -> Array:
 
 
 def _two_means(points: Array, size: int) -> Array | None:
-    """One side of a cut that starts across the principal axis; None if no cut is allowed."""
+    """One side of a cut with `size` points or more on each; None if there is no such cut."""
     points = _centred(points)
     direction = points[squared_norms(points).argmax()]
-    for _ in range(4):
+    for _ in range(4):  # Power iteration, toward the principal axis.
         direction = (points @ direction) @ points
         direction /= np.abs(direction).max() or 1
+    side = _refined_cut(points, direction, size)
+    if side is None and len(points) >= 2 * size:
+        # That axis may only set an outlier apart. So try the column in which the rest differ most.
+        inner = np.sort(points, axis=0)[[size - 1, -size]]
+        side = _refined_cut(
+            points,
+            np.eye(points.shape[1], dtype=points.dtype)[np.ptp(inner, axis=0).argmax()],
+            size,
+        )
+    return side
+
+
+def _refined_cut(points: Array, direction: Array, size: int) -> Array | None:
+    """Cuts across `direction` where that lowers the squared error most, then between the means."""
     side = None
     for _ in range(3):
         along = points @ direction
@@ -72,10 +86,16 @@ def _two_means(points: Array, size: int) -> Array | None:
 
 
 def _auction(points: Array, sites: Array, size: int) -> tuple[Array, Array]:
-    """Thin sites lower their handicaps in turn, each just enough to win `size` points."""
+    """Offsets under which every site is the nearest to `size` points, and each point's site.
+
+    This is assignment with lower bounds, solved as in Bertsekas's auction algorithm (1988). A
+    point pays its squared distance to its site, plus that site's offset. The thinnest site lowers
+    its offset just enough to undercut what `size` points now pay, which may thin another site,
+    and so on. Every bid goes a margin further than it must, so that the bidding ends.
+    """
     labels = nearest(points, sites)
     counts = np.bincount(labels, minlength=len(sites))
-    handicaps = np.zeros(len(sites))
+    offsets = np.zeros(len(sites))
     norms, narrow = squared_norms(points), sites.astype(points.dtype)
     paid = squared_norms(points - narrow[labels])
     margin = 0.02 * paid.mean() + 1e-5 * norms.mean()  # Ends bidding wars, and outweighs rounding.
@@ -88,12 +108,10 @@ def _auction(points: Array, sites: Array, size: int) -> tuple[Array, Array]:
         enough, next_dearest = prices[:size].max(), prices[size]
         # With hardly a row to spare, generous bids never settle, so later ones take none extra.
         is_late = bid > BIDS_PER_GROUP * len(sites) // 2 and next_dearest > enough
-        handicaps[site] = -enough - (
-            min(margin, (next_dearest - enough) / 2) if is_late else margin
-        )
-        offer = distances + handicaps[site]
+        offsets[site] = -enough - (min(margin, (next_dearest - enough) / 2) if is_late else margin)
+        offer = distances + offsets[site]
         won = np.flatnonzero(offer < paid)
         counts -= np.bincount(labels[won], minlength=len(sites))
         counts[site] += len(won)
         labels[won], paid[won] = site, offer[won]
-    return handicaps, labels
+    return offsets, labels

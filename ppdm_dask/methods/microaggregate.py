@@ -27,7 +27,8 @@ class Microaggregate(Step):
 
     A group that straddles two clusters drags some of its rows into the wrong one. So rows are
     first clustered at several sizes, and each row's cluster centres are appended to it as guides.
-    In that space a row joins the nearest site, with handicaps that keep every group full.
+    In that space a row joins the nearest site. An offset is added to each site's squared distance
+    (a power diagram), and the offsets are chosen to keep every group full.
     """
 
     size: Annotated[int, Field(ge=2), Numeric] = 20
@@ -45,14 +46,12 @@ class Microaggregate(Step):
         self.origin_, self.unit_ = origin, np.array(unit)
         self._learn_guides(self._scaled(summary[some_rows(len(summary), GUIDE_ROWS, rng)]), rng)
         guided = self._guided(summary)
-        self.sites_, self.handicaps_ = balance(
-            guided, cut(guided, self.size, self.groups), self.size
-        )
+        self.sites_, self.offsets_ = balance(guided, cut(guided, self.size, self.groups), self.size)
         self.centres_ = group_means(summary, self.assign(summary), len(self.sites_))
 
     def assign(self, block: Array) -> Array:
         """Each row's group."""
-        return nearest(self._guided(block), self.sites_, self.handicaps_)
+        return nearest(self._guided(block), self.sites_, self.offsets_)
 
     def apply(self, block: Array, rng: np.random.Generator | None) -> Array:
         return self.centres_.T.take(self.assign(block), axis=1).T

@@ -24,7 +24,7 @@ class Moves:
         if cells.overflowed:
             return cls()
         combination = np.unique(combination_of(cells.ids), return_inverse=True)[1]
-        groups, sizes = groups_of(cells.ids), cells.additive_sizes
+        groups, sizes = groups_of(cells.ids), cells.additive_sizes(size)
         fillable = np.bincount(combination, sizes) >= size
         chosen = np.flatnonzero(fillable & (np.bincount(combination, sizes < size) > 0))
         centred = centres - centres.mean(axis=0)

@@ -56,6 +56,8 @@ class Step(ABC):
 
     # What `learn` gets: a summary of all rows, the sampled rows themselves, or nothing.
     needs: ClassVar[type[Summary] | Literal["sample"] | None] = None
+    # How categories reach the step when it comes first, unless --categories says.
+    categories: ClassVar[Literal["onehot", "ordinal"]] = "onehot"
 
     @abstractmethod
     def learn(self, summary: Any, inputs: Inputs, rng: np.random.Generator) -> None: ...

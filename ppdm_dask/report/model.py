@@ -4,9 +4,16 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ppdm_dask.attacks import Audit
 from ppdm_dask.measures import Distortion, Quality
+from ppdm_dask.mechanisms.description import Column, People
+from ppdm_dask.mechanisms.guarantee import Privacy, Risk
+from ppdm_dask.mechanisms.portraits import Portrait
 from ppdm_dask.report.picture import Picture
+
+OWNER_ONLY = (
+    "For the data's owner only: these labels and descriptions are made from the real rows, and no "
+    "guarantee covers them."
+)
 
 
 class Result:
@@ -22,68 +29,58 @@ def _without_pictures(fields: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Column:
-    name: str
-    type: str
-    role: str
-    note: str
-    missing: int | None = None  # None if the column wasn't read.
-    clipped: int = 0
-    pooled: int = 0  # Rows whose category is too rare to name.
-    drift: float | None = None  # In fitted standard deviations; None unless a key was reused.
-
-
-@dataclass(frozen=True)
-class Risk:
-    reidentification: float
-    limit: float
-    reason: str
-    basis: str
-    smallest_cell: int | None  # The fewest rows that look alike, if the method makes groups.
-    person: str | None  # The column that was taken to tell people apart.
-    rows_per_person: float
-    attacks: Audit
-
-    @property
-    def is_acceptable(self) -> bool:
-        return self.reidentification <= self.limit
-
-
-@dataclass(frozen=True)
 class Assessment:
     method: str
     risk: Risk
+    privacy: Privacy
     clustering: Quality
     distortion: Distortion
     picture: Picture = field(repr=False)
 
 
 @dataclass(frozen=True)
-class Report(Assessment, Result):
-    published: bool
-    refusal: str | None
-    rows: int
+class Provenance:
+    """What is needed to repeat a run."""
+
     source: str
-    destination: str
-    columns: list[Column]
-    key_fingerprint: str | None
+    snapshot: str | None  # The version that was read, if the source has versions.
+    date: str
     settings: dict[str, Any]
     versions: dict[str, str]
 
 
 @dataclass(frozen=True)
-class Comparison(Result):
+class Report(Provenance, Result):
+    method: str
+    published: bool
+    refusal: str | None
+    destination: str
+    rows: int = 0  # Of the release.
+    key_fingerprint: str | None = None
+    # These are None, or empty, if the release was refused before there was a fit to judge.
+    risk: Risk | None = None
+    privacy: Privacy | None = None
+    clustering: Quality | None = None
+    distortion: Distortion | None = None
+    people: People | None = None
+    columns: list[Column] = field(default_factory=list)
+    picture: Picture | None = field(default=None, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"method": self.method} | super().to_dict()
+
+
+@dataclass(frozen=True)
+class Comparison(Provenance, Result):
     methods: list[Assessment]
     skipped: dict[str, str]  # Methods that don't suit the table, and why.
     rows: int
-    source: str
+    people: People
     columns: list[Column]
-    settings: dict[str, Any]
-    versions: dict[str, str]
 
     @property
     def best(self) -> Assessment | None:
-        """The safe method with the least excess cost. Of two that tie, the longer chain."""
+        """Of the safe methods, a proven one if there is one, with the least excess cost."""
         safe = [method for method in self.methods if method.risk.is_acceptable]
         return min(safe, key=_rank, default=None)
 
@@ -91,9 +88,10 @@ class Comparison(Result):
         return {"best": self.best and self.best.method} | super().to_dict()
 
 
-def _rank(method: Assessment) -> tuple[float, int]:
+def _rank(method: Assessment) -> tuple[bool, float, int]:
     cost = method.clustering.excess_cost
-    return round(method.clustering.error_rate if cost is None else cost, 3), -len(method.method)
+    loss = round(method.clustering.error_rate if cost is None else cost, 3)
+    return method.privacy.epsilon is None, loss, -len(method.method)
 
 
 @dataclass(frozen=True)
@@ -103,6 +101,8 @@ class Inspection(Result):
     columns: list[Column]
     person: str | None
     rows_per_person: float
+    people: People
+    doubt: str | None  # Why a release would ask for --person.
 
 
 @dataclass(frozen=True)
@@ -114,17 +114,12 @@ class Labelling(Result):
 
 
 @dataclass(frozen=True)
-class Portrait:
-    cluster: Any
-    size: int
-    means: dict[str, float | str | None]  # A date's mean is ISO text, in UTC.
-    commonest: dict[str, dict[str, float]]  # For each text column, values and their shares.
-
-
-@dataclass(frozen=True)
 class Linkage(Result):
     rows: int
     unlabelled_rows: int
     unknown_pseudonyms: int
     conflicting_labels: int
     clusters: list[Portrait]
+    undescribed_clusters: int  # They have under 20 people, whom a description would give away.
+    unmatched: dict[str, int]  # For each joined table, the people that it lacks.
+    notice: str = OWNER_ONLY

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppdm_dask.measures.agreement import matching
+from ppdm_dask.measures.quality import Judged, Preview
 from ppdm_dask.summary import Array
 
 ROWS = 5_000
@@ -25,15 +26,25 @@ class Picture:
     after: list[Patch]
 
     @classmethod
-    def of(cls, original: Array, before: Array, released: Array, after: Array) -> "Picture":
-        some = slice(None, None, -(-len(original) // ROWS))
-        first, second = _plane(original[some]), _plane(released[some])
-        # A turn or a flip of the page changes no cluster, and lets the eye compare the two.
-        u, _, vt = np.linalg.svd(second.T @ first)
-        colours = np.arange(after.max() + 1) + before.max() + 1
-        ours, theirs = matching(before, after)
-        colours[theirs] = ours
-        return cls(_patches(first, before[some]), _patches(second @ u @ vt, colours[after[some]]))
+    def of(cls, preview: Preview, judged: Judged) -> "Picture":
+        original, rows = (
+            preview.original,
+            preview.released if preview.drawn is None else preview.drawn,
+        )
+        some, theirs = (slice(None, None, -(-len(each) // ROWS)) for each in (original, rows))
+        if preview.drawn is None:
+            first, second = _plane(original[some]), _plane(rows[theirs])
+            # A turn or a flip of the page changes no cluster, and lets the eye compare the two.
+            u, _, vt = np.linalg.svd(second.T @ first)
+            second = second @ u @ vt
+        else:
+            both = _plane(np.vstack([original[some], rows[theirs]]))
+            first, second = np.split(both, [len(original[some])])
+        before, after = judged.before, judged.of_released
+        colours = np.arange(after.max() + 2) + before.max() + 1
+        ours, matched = matching(before, judged.after)
+        colours[matched] = ours
+        return cls(_patches(first, before[some]), _patches(second, colours[after[theirs]]))
 
 
 def _plane(points: Array) -> Array:

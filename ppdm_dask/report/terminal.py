@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -50,6 +51,8 @@ def show(result: Result) -> None:
 def _release(report: Report) -> None:
     risk, quality, distortion = report.risk, report.clustering, report.distortion
     _say(verdict(report), "bold")
+    if not (risk and quality and distortion):
+        return
     clusters = (
         f"{quality.clusters} ({quality.clusters_from}): error rate {percent(quality.error_rate)}, "
         f"ME {quality.misclassification:.3f}, ARI {quality.ari:z.3f}, "
@@ -65,7 +68,10 @@ def _release(report: Report) -> None:
         "Rows": f"{report.rows:,}" + (f" in {report.destination}" if report.published else ""),
         "Method": report.method,
         "Risk": f"{percent(risk.reidentification)} ({risk.basis}): {risk.reason}",
-        "People": risk.person and f"told apart by {risk.person}",
+        "People": f"told apart by {risk.person}"
+        if risk.person
+        else "each row is taken for a person",
+        "Chosen": _some(f"{c.name} ({c.choice})" for c in columns if c.choice),
         "Clusters": f"{clusters} ({quality.basis})",
         "Distortion": measures or f"n/a: {distortion.undefined['S']}",
         "Left out": _some(f"{c.name} ({c.note})" for c in columns if c.role == "left out"),
@@ -140,7 +146,7 @@ def _linkage(linkage: Linkage) -> None:
         _table(["cluster", *(each.cluster for each in some)], rows, text=1)
 
 
-def _measure(method: Assessment, name: str) -> str:
+def _measure(method: Any, name: str) -> str:
     estimated = method.distortion.basis.get(name) == SAMPLE
     return "~" * estimated + figure(getattr(method.distortion, name))
 

@@ -15,12 +15,10 @@ def figure(value: float | str | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.4g}"
 
 
-def in_a_hundred(share: float) -> str:
-    return "fewer than 1" if share < 0.01 else f"{share * 100:.2g}" if share < 0.995 else "100"
-
-
 def verdict(result: Report | Comparison) -> str:
     if isinstance(result, Report):
+        if result.clustering is None:
+            return "Not published."
         return f"{'Published' if result.published else 'Not published'}. {_findings(result)}"
     if result.best is None:
         limit = percent(result.methods[0].risk.limit)
@@ -28,15 +26,13 @@ def verdict(result: Report | Comparison) -> str:
     return f"The best safe method is {result.best.method}. {_findings(result.best)}"
 
 
-def _findings(method: Assessment) -> str:
-    risk, quality = method.risk, method.clustering
-    found = in_a_hundred(risk.reidentification)
+def _findings(method: Assessment | Report) -> str:
+    quality, privacy = method.clustering, method.privacy
+    assert quality
+    assert privacy
     stay = f"{percent(1 - quality.error_rate)} of people stay in their cluster"
     if quality.rerun_error_rate > 0.02:
         stay += f" (as do {percent(1 - quality.rerun_error_rate)} when the original is reclustered)"
-    elif quality.error_rate > 0.1 and quality.excess_cost is not None:
-        stay += f" (the clusters found instead are {percent(max(quality.excess_cost, 0))} looser)"
     return (
-        f"Among the most exposed people, an attacker finds {found} in 100 "
-        f"(the limit is {risk.limit * 100:g}), and {stay}."
+        f"{privacy.statement} The clusters are {percent(quality.excess_cost)} looser, and {stay}."
     )

@@ -61,6 +61,7 @@ class Table(ABC):
     snapshot: str | None = None  # The version being read, if the source has versions.
     where: tuple[str, ...] = ()  # The conditions that its rows were chosen by.
     files: int = 0
+    is_shuffled: bool = False  # Whether rows lie in an order that tells nothing about them.
     row_bytes: int = 0  # Roughly, of a row in a block that holds every column.
     # Columns known to have no value. Their type is a guess, so `scan` gives them in any type.
     blank: frozenset[str] = frozenset()

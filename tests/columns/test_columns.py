@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ppdm_dask import InputError, Job, inspect, release
-from ppdm_dask.columns.roles import named_like_an_id
-from ppdm_dask.columns.wild import Fence
-from tests.support.tables import anyway, contents, read, save, z_scores
+from ppdm_dask import InputError, inspect, release
+from ppdm_dask.columns.names import is_id
+from ppdm_dask.columns.wild import Bounds
+from tests.support.tables import anyway, contents, grouped, read, save, z_scores
 
 UNCHANGED = "shear:low=0,high=0"
 
@@ -31,12 +31,12 @@ def encoded(tmp_path, out):
     "name", ["id", "ID", "customerID", "CustomerId", "user_id_2", "id_client", "userid", "ssn"]
 )
 def test_id_names(name):
-    assert named_like_an_id(name)
+    assert is_id(name)
 
 
 @pytest.mark.parametrize("name", ["paid", "grid", "width", "idle_days", "VALID", "phone_calls"])
 def test_other_names(name):
-    assert not named_like_an_id(name)
+    assert not is_id(name)
 
 
 def test_every_kind_of_number_is_z_scored(encoded):
@@ -107,7 +107,7 @@ def test_other_types_are_refused_unless_dropped_or_kept(tmp_path, out):
     }
     source = save(tmp_path / "source", {"x": n * 1.0, "y": n % 3, **kept})
     with pytest.raises(InputError, match=r"'tags' is list.*--drop.*--keep"):
-        release(source, out)
+        release(source, out, grouped())
     release(source, out, anyway(keep=list(kept)))
     released, original = (
         pq.read_table(p).select(list(kept)).sort_by("blob") for p in (out, source)
@@ -133,7 +133,7 @@ def test_other_types_are_refused_unless_dropped_or_kept(tmp_path, out):
 )
 def test_bad_roles_change_nothing(lake, tmp_path, settings, message):
     with pytest.raises(InputError, match=message):
-        release(lake, tmp_path / "new" / "out", Job(**settings))
+        release(lake, tmp_path / "new" / "out", grouped(**settings))
     assert not any(tmp_path.iterdir())
 
 
@@ -146,20 +146,17 @@ def test_nested_kept_columns_carry_no_metadata_and_no_unused_entry(tmp_path, out
             [["v"]] * 50, pa.list_(pa.field("item", pa.string_view(), metadata={"m": "SECRET"}))
         ),
     }
-    release(save(tmp_path / "source", {"x": np.arange(50), **nested}), out, Job(keep="s,l"))
+    release(save(tmp_path / "source", {"x": np.arange(50), **nested}), out, grouped(keep="s,l"))
     [part] = out.glob("part-*")
     assert b"SECRET" not in pq.read_schema(part).serialize().to_pybytes() + part.read_bytes()
     assert pq.read_table(part, columns=["s", "l"]).to_pylist()[0] == {"s": {"e": "a"}, "l": ["v"]}
 
 
-def test_numbers_stored_as_text_are_pointed_out(tmp_path, out):
-    source = save(
-        tmp_path / "source", {"pay": (np.arange(200) % 70).astype(str), "x": np.arange(200)}
-    )
-    pay = release(source, out).columns[0]
-    assert (pay.pooled, "stored as text" in pay.note) == (200, True)
-    with pytest.raises(InputError, match=r"Nothing would be released.*cast"):
-        release(source, out, Job(drop="x", overwrite=True))
+def test_numbers_stored_as_text_are_parsed(encoded):
+    pay = np.arange(200) % 70
+    frame, columns = encoded({"pay": pay.astype(str)})
+    np.testing.assert_allclose(frame["pay"], z_scores(pay), atol=1e-6)
+    assert columns["pay"].choice == "numbers as text"
 
 
 def test_unnamed_indexes_are_left_out(tmp_path):
@@ -176,7 +173,7 @@ def test_unnamed_indexes_are_left_out(tmp_path):
 def test_a_kept_column_cannot_take_an_output_name(tmp_path, out):
     source = save(tmp_path / "source", {"a": np.arange(50.0), "c1": np.zeros(50)})
     with pytest.raises(InputError, match="two columns named 'c1'"):
-        release(source, out, Job(keep="c1"))
+        release(source, out, grouped(keep="c1"))
 
 
 @pytest.mark.parametrize("kind", ["lognormal", "pareto", "mostly zero", "rare flag"])
@@ -188,12 +185,12 @@ def test_ordinary_tails_are_not_wild(kind):
         "mostly zero": rng.lognormal(8, 1, size) * (rng.random(size) < 0.02),
         "rare flag": (rng.random(size) < 0.001) * 1.0,
     }[kind]
-    assert Fence.around(values[:50_000]).clip(values)[1] == 0
+    assert Bounds.around(values[:50_000]).clip(values)[1] == 0
 
 
 def test_wild_values_are_clipped_whether_or_not_the_sample_has_them():
     tame = np.random.default_rng(0).normal(50_000, 9_000, 5_000)
     values = np.append(tame, [999_999_999, -999_999_999])
     for sample in (tame, values):
-        clipped, count = Fence.around(sample).clip(values)
+        clipped, count = Bounds.around(sample).clip(values)
         assert (count, clipped.max(), clipped.min()) == (2, tame.max(), tame.min())

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from ppdm_dask import InputError, Job, release
-from tests.support.tables import anyway, contents, read, save, smallest_crowd
+from tests.support.tables import anyway, contents, grouped, read, save, smallest_crowd
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def day0(tmp_path_factory, people):
     frame = people.to_pandas().assign(
         created=lambda f: np.datetime64("2026-01-01") + f.index.to_numpy() * np.timedelta64(14, "s")
     )
-    job = Job(key=folder / "key.json", pseudonym="customer_id", keep="segment")
+    job = grouped(key=folder / "key.json", pseudonym="customer_id", keep="segment")
     release(save(folder / "lake", frame), folder / "out", job)
     return folder, frame
 
@@ -85,7 +85,8 @@ def test_a_wild_value_is_not_drift(next_day):
     [
         (lambda f: f.assign(**dict.fromkeys(f.columns[1:])), "Every private value"),
         (lambda f: f.drop(columns="age"), "lacks the column 'age'"),
-        (lambda f: f.astype({"age": str}), "'age' is .*string, but was a number"),
+        (lambda f: f.assign(age=f.created), "'age' is timestamp.*, but was a number"),
+        (lambda f: f.assign(age=f.segment), "column 'age' can't be read as number"),
         (lambda f: f.assign(created=f.created + np.timedelta64(30, "D")), "'created' has drifted"),
         (lambda f: f.assign(income=f.income * 1e4), "'income' has drifted"),
     ],
@@ -115,9 +116,9 @@ def test_settings_that_contradict_the_key(next_day, settings):
 
 
 def test_the_person_column_cannot_be_switched_off_later(lake, tmp_path, out):
-    release(lake, out, Job(person="customer_id", key=tmp_path / "key.json"))
+    release(lake, out, grouped(person="customer_id", key=tmp_path / "key.json"))
     with pytest.raises(InputError, match="contradict the key"):
-        release(lake, out, Job(person="none", key=tmp_path / "key.json", overwrite=True))
+        release(lake, out, grouped(person="none", key=tmp_path / "key.json", overwrite=True))
 
 
 def test_the_same_settings_in_other_words_are_no_contradiction(next_day):
@@ -133,15 +134,15 @@ def test_a_bad_key_is_refused_without_being_quoted(day0, tmp_path, out, damage):
         "cut": text[:-9],
         "digit": text.replace('"mean": 4', '"mean": 5'),
         "other": "[1]",
-        "newer": text.replace('"format": 1', '"format": 2'),
+        "newer": text.replace('"format": 2', '"format": 3'),
     }[damage]
     (tmp_path / "key.json").write_text(bad)
     with pytest.raises(InputError, match="newer" if damage == "newer" else "damaged") as caught:
-        release(day0[0] / "lake", out, Job(key=tmp_path / "key.json"))
+        release(day0[0] / "lake", out, grouped(key=tmp_path / "key.json"))
     assert json.loads(text)["secret"] not in str(caught.value)
     assert (tmp_path / "key.json").read_text() == bad
 
 
 def test_a_report_never_replaces_a_key(day0, out):
     with pytest.raises(InputError, match="replace a key"):
-        release(day0[0] / "lake", out, Job(report=day0[0] / "key.json"))
+        release(day0[0] / "lake", out, grouped(report=day0[0] / "key.json"))

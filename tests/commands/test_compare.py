@@ -14,13 +14,25 @@ def test_the_usual_methods_share_their_passes(lake, tmp_path, small_blocks, monk
     with caplog.at_level(logging.INFO, "ppdm_dask"):
         compare(lake, job=Job(label="segment", sample=1_000, report=tmp_path / "r.json"))
     finished = [r.progress[0] for r in caplog.records if r.progress[1] == r.progress[2]]
-    assert finished == ["Reading footers", "Profiling", "Fitting", "Measuring"]
+    # A fit for each encoding and summary, and not for each method; then synthesize's own pass.
+    fits = ["Fitting"] * 4
+    assert finished == [
+        "Reading footers",
+        "Counting people",
+        "Profiling",
+        *fits,
+        "Measuring",
+        "Sampling",
+    ]
     result = json.loads((tmp_path / "r.json").read_text())
     methods = {entry["method"]: entry for entry in result["methods"]}
-    assert list(methods) == [*STEPS, "svd+shear", "microaggregate+rotate"]
+    assert list(methods) == [*STEPS, "svd+shear", "microaggregate+rotate", "synthesize"]
     safe = [name for name, entry in methods.items() if entry["risk"]["reidentification"] <= 0.05]
-    assert result["best"] in safe
+    assert result["best"] == "synthesize" in safe
     assert {"microaggregate", "microaggregate+rotate"} <= set(safe) <= {*safe} - {"svd", "lu"}
+    guarantees = [methods[name]["privacy"]["guarantee"] for name in ("lu", "microaggregate")]
+    assert guarantees == ["attacks only", "groups"]
+    assert methods.pop("synthesize")["privacy"]["guarantee"] == "differential privacy"
     assert len({entry["clustering"]["original_accuracy"] for entry in methods.values()}) == 1
     assert list(tmp_path.iterdir()) == [tmp_path / "r.json"]
 

@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from ppdm_dask import InputError, Job, RiskTooHigh, compare, release
-from ppdm_dask.key import Key
+from ppdm_dask import InputError, RiskTooHigh, compare, release
+from ppdm_dask.keys.key import Key
 from ppdm_dask.keys.pseudonyms import Pseudonyms
 from ppdm_dask.location import Location
 from ppdm_dask.methods import STEPS
+from ppdm_dask.methods.cells import Counts
 from tests.support.reference import least_squares_attack
-from tests.support.tables import UCI, anyway, blobs, named, read, save, smallest_crowd
+from tests.support.tables import UCI, anyway, blobs, grouped, named, read, save, smallest_crowd
 
 PAPERS_METHODS = [*(step for step in STEPS if step != "microaggregate"), "svd+shear"]
 
@@ -26,7 +27,7 @@ def census(data):
 
 def refused(source, out, **settings):
     with pytest.raises(RiskTooHigh) as caught:
-        release(source, out, Job(**{"clusters": 2} | settings))
+        release(source, out, grouped(**{"clusters": 2} | settings))
     assert not out.exists()
     return caught.value
 
@@ -34,10 +35,10 @@ def refused(source, out, **settings):
 @pytest.mark.parametrize("name", UCI)
 def test_public_tables_are_published_safely_with_and_without_their_class(data, out, name):
     source = data / "uci" / f"{name}.parquet"
-    assert release(source, out).risk.reidentification == 1 / smallest_crowd(out) <= 0.05
+    assert release(source, out, grouped()).risk.reidentification == 1 / smallest_crowd(out) <= 0.05
     classes = read(source).iloc[:, -1]
     if classes.value_counts().min() >= 20:
-        release(source, out, Job(keep=[classes.name], clusters=2, overwrite=True))
+        release(source, out, grouped(keep=[classes.name], clusters=2, overwrite=True))
         assert smallest_crowd(out) >= 20
         assert sorted(read(out)[classes.name]) == sorted(classes)
     else:
@@ -84,7 +85,7 @@ def test_columns_that_are_rare_only_together_are_blamed_together(tmp_path, out):
 @pytest.mark.parametrize("settings", [{"method": "svd+shear"}, {"method": "lu", "max_risk": 0.01}])
 def test_the_advice_works(lake, out, settings):
     [advice] = shlex.split(re.search(r"--method (\S+)\. ", str(refused(lake, out, **settings)))[1])
-    assert release(lake, out, Job(**settings | {"method": advice})).published
+    assert release(lake, out, grouped(**settings | {"method": advice})).published
 
 
 def test_small_groups_need_a_higher_limit(lake, out):
@@ -112,14 +113,14 @@ def test_a_sparsely_filled_kept_column(people, tmp_path, out, method):
 
 
 def test_keeping_race_leaves_nobody_alone(census, out):
-    report = release(census, out, Job(keep="race", clusters=3))
+    report = release(census, out, grouped(keep="race", clusters=3))
     assert smallest_crowd(out) >= 20
     assert report.clustering.excess_cost < 0.05
 
 
 def test_cells_are_counted_on_all_rows_and_not_on_the_sample(tmp_path, out):
     source = save(tmp_path / "source", {**named(blobs(200_000, 3)), "k": np.arange(200_000) % 20})
-    report = release(source, out, Job(keep="k", sample=2_000))
+    report = release(source, out, grouped(keep="k", sample=2_000))
     assert report.risk.reidentification == 1 / smallest_crowd(out) <= 0.05
     assert report.risk.attacks.reidentification > 0.05
 
@@ -129,8 +130,8 @@ def test_many_rows_for_each_person(tmp_path, out):
     source = save(tmp_path / "source", {**named(rows), "user_id": np.arange(6_000) // 30})
     error = refused(source, out, drop="user_id")
     assert error.report.risk.reidentification == 1
-    assert re.search("'user_id' has 30.0 rows.*Aggregate", str(error))
-    assert release(source, out, Job(person="none")).published
+    assert re.search("'user_id' has 30.0 rows.*--summarise auto", str(error))
+    assert release(source, out, grouped(person="none")).published
 
 
 @pytest.mark.parametrize("wild", [1, 90])
@@ -139,7 +140,7 @@ def test_wild_incomes(people, tmp_path, out, wild):
     frame.loc[17 : 16 + wild, "income"] = 999_999_999
     source = save(tmp_path / "source", frame[["age", "income", "segment"]], 3)
     for sample in (300, 6_000):
-        job = Job(method="microaggregate", label="segment", sample=sample, overwrite=True)
+        job = grouped(method="microaggregate", label="segment", sample=sample, overwrite=True)
         report = release(source, out, job)
         assert [column.clipped for column in report.columns] == [0, wild, 0]
         assert report.clustering.accuracy > 0.995 - wild / 6_000
@@ -150,7 +151,7 @@ def test_a_few_busy_people_get_no_group_of_their_own(tmp_path, out):
     person = np.r_[np.arange(3_000), np.repeat(np.arange(30), 40)]
     columns = {**named(blobs(3_000)[person]), "user_id": person, "k": person % 2}
     source, key = save(tmp_path / "source", columns, 3), tmp_path / "key.json"
-    release(source, out, Job(pseudonym="user_id", keep="k", key=key))
+    release(source, out, grouped(pseudonym="user_id", keep="k", key=key))
     pseudonyms = pq.read_table(out)["user_id"]
     assert len(pseudonyms.unique()) == len(person)  # Or a person's groups could be tied together.
     who = Pseudonyms.of(Key.read(Location.parse(key)).secret).open(pseudonyms)[:, 0]
@@ -171,15 +172,15 @@ def test_rare_kept_values_count_even_where_no_attack_on_the_sample_meets_them(tm
 def test_a_small_table_does_not_pass_by_luck(data):
     for seed in range(6):
         [noise] = compare(
-            data / "uci/pima.parquet", ["noise:scale=2"], Job(clusters=2), seed=seed
+            data / "uci/pima.parquet", ["noise:scale=2"], grouped(clusters=2), seed=seed
         ).methods
         assert not noise.risk.is_acceptable
 
 
 def test_too_few_rows(people, tmp_path, out):
     with pytest.raises(InputError, match="40 rows for two groups"):
-        release(save(tmp_path / "39", people[:39]), out)
-    job = Job(key=tmp_path / "key.json", overwrite=True)
+        release(save(tmp_path / "39", people[:39]), out, grouped())
+    job = grouped(key=tmp_path / "key.json", overwrite=True)
     release(save(tmp_path / "all", people), out, job)
     with pytest.raises(InputError, match="too few for one group"):
         release(save(tmp_path / "19", people[:19]), out, job)
@@ -189,5 +190,5 @@ def test_too_few_rows(people, tmp_path, out):
 
 def test_rows_that_were_written_have_the_last_word(lake, out, monkeypatch):
     """Even if the count before writing were wrong, a thin cell would not be published."""
-    monkeypatch.setattr("ppdm_dask.commands.trial.Trial.is_safe", True)
+    monkeypatch.setattr(Counts, "renamed", lambda *_: Counts.of(np.zeros(20, np.uint64)))
     assert refused(lake, out, keep="customer_id").report.risk.smallest_cell == 1

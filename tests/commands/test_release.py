@@ -59,7 +59,7 @@ def test_fuzzy_parameters_are_in_the_columns_own_units(numbered, out):
 def test_the_report_measures_the_rows_that_were_written(
     numbered, out, monkeypatch, method, settings
 ):
-    monkeypatch.setattr("ppdm_dask.commands.sweep.RANKED_CELLS", 2 * len(X))
+    monkeypatch.setattr("ppdm_dask.mechanisms.perturbation.transform.RANKED_CELLS", 2 * len(X))
     report = release(numbered, out, anyway(method, keep="row", standardize=False, **settings))
     for name, value in distortion_by_definition(X, in_source_order(out)).items():
         assert getattr(report.distortion, name) == pytest.approx(value), name

@@ -7,13 +7,13 @@ import pytest
 
 from ppdm_dask import InputError, Job, cluster, link, release
 from ppdm_dask.measures import accuracy
-from tests.support.tables import read, save
+from tests.support.tables import grouped, read, save
 
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory, lake):
     folder = tmp_path_factory.mktemp("released")
-    job = Job(pseudonym="customer_id", key=folder / "key.json", keep="region", label="segment")
+    job = grouped(pseudonym="customer_id", key=folder / "key.json", keep="region", label="segment")
     release(lake, folder / "out", job)
     return folder / "out", folder / "key.json"
 
@@ -68,7 +68,7 @@ def test_unlabelled_people_are_counted(released, lake, tmp_path, out):
 
 def test_the_wrong_key_or_mangled_pseudonyms(released, lake, tmp_path, out):
     cluster(released[0], tmp_path / "labels", 3)
-    release(lake, tmp_path / "other", Job(pseudonym="customer_id", key=tmp_path / "other.json"))
+    release(lake, tmp_path / "other", grouped(pseudonym="customer_id", key=tmp_path / "other.json"))
     with pytest.raises(InputError, match="Check that the key"):
         link(lake, tmp_path / "labels", out, tmp_path / "other.json")
     with pytest.raises(InputError, match="hexadecimal"):
@@ -82,7 +82,7 @@ def test_nothing_of_the_owners_is_written_inside_a_release(released, lake, tmp_p
     with pytest.raises(InputError, match="handed out"):
         link(lake, tmp_path / "labels", folder / "linked", key)
     with pytest.raises(InputError, match="handed out"):
-        release(lake, tmp_path / "other", Job(key=folder / "keys" / "new.json"))
+        release(lake, tmp_path / "other", grouped(key=folder / "keys" / "new.json"))
 
 
 def test_cluster_needs_a_whole_release_and_replaces_only_labels(released, lake, tmp_path, out):

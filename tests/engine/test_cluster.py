@@ -20,7 +20,7 @@ from ppdm_dask.engine import connect
 from ppdm_dask.engine.progress import Progress
 from ppdm_dask.engine.sealed import Sealed
 from tests.support.processes import Cluster, free_port, wait_until
-from tests.support.tables import anyway, contents
+from tests.support.tables import anyway, contents, grouped
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -67,7 +67,7 @@ def test_errors_do_not_carry_the_original_along():
 
 def test_cancelling_stops_the_work(cluster, lake, tmp_path, out, monkeypatch):
     stop = threading.Event()
-    monkeypatch.setattr(Progress, "advance", lambda self: self.title == "Profiling" and stop.set())
+    monkeypatch.setattr(Progress, "advance", lambda self: self.title == "Sampling" and stop.set())
     with Client(cluster.address, set_as_default=False) as client:
         for where in (client, None):
             stop.clear()
@@ -135,7 +135,7 @@ def test_workers_on_another_disk(idle, lake, tmp_path):
 def test_a_worker_killed_in_each_pass_changes_nothing(idle, lakes, tmp_path, monkeypatch):
     lake, job = (
         lakes / "same/many_files",
-        Job(keep="segment", key=tmp_path / "k.json", sample=2_000),
+        grouped(keep="segment", key=tmp_path / "k.json", sample=2_000),
     )
     monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", 100)
     release(lake, tmp_path / "calm", job)

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppdm_dask.methods.cells import MOST_GROUPS, Counts, Members, cell_ids, groups_of
+from ppdm_dask.methods.cells import MOST_GROUPS, Counts, cell_ids, groups_of
 from ppdm_dask.methods.moves import Moves
 
 
@@ -38,7 +38,7 @@ def test_cells_fill_with_people_and_not_with_rows(rows):
     groups, people = np.array(rows, np.uint64).T
     cells, size = ids(groups, [0] * len(rows)), 5
     first, second = (
-        Counts.of(cells[half], Members(cells[half], people[half], size))
+        Counts.of(cells[half], people[half], size)
         for half in (slice(0, None, 2), slice(1, None, 2))
     )
     moves = Moves.filling(first + second, np.arange(8.0)[:, None], size)

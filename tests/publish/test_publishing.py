@@ -8,17 +8,17 @@ import signal
 import pyarrow.parquet as pq
 import pytest
 
-from ppdm_dask import InputError, Job, RunError, release
+from ppdm_dask import InputError, RunError, release
 from ppdm_dask.publish import file_system
 from tests.support.processes import ppdm, start_release
-from tests.support.tables import anyway, contents, read
+from tests.support.tables import anyway, contents, grouped, read
 
 QUICK = ["--method", "svd", "--max-risk", "1", "--clusters", "2", "--sample", "200"]
 BEFORE_PUBLISHING = "ppdm_dask.publish.staging:Staging.seal"
 
 
 def test_dest_holds_only_what_has_a_role(lakes, out):
-    release(lakes / "same/pandas_index", out, Job(keep="segment"))
+    release(lakes / "same/pandas_index", out, grouped(keep="segment"))
     [part] = out.glob("part-*.parquet")
     assert {path.name for path in out.iterdir()} == {part.name, "_SUCCESS", "_ppdm.json"}
     columns = {f"c{i}": "private" for i in range(1, 9)} | {"segment": "keep"}

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from ppdm_dask import Job, RiskTooHigh, compare, release
-from tests.support.tables import anyway, blobs, named, save
+from tests.support.tables import anyway, blobs, grouped, named, save
 
 HOSTILE = [
     "<script>document.title='x'</script>",
@@ -22,7 +22,9 @@ def pages(tmp_path_factory):
     folder, x = tmp_path_factory.mktemp("pages"), blobs(900, 3)
     columns = dict(zip(HOSTILE, x.T, strict=True)) | {"c": ["<b>bold</b>", "b", "c"] * 300}
     source = save(folder / "<i>lake", columns)
-    release(source, folder / "out", Job(key=folder / "key.json", report=folder / "release.html"))
+    release(
+        source, folder / "out", grouped(key=folder / "key.json", report=folder / "release.html")
+    )
     compare(source, ["svd", "microaggregate"], Job(report=folder / "compare.html"))
     with pytest.raises(RiskTooHigh):
         release(source, folder / "no", Job(method="pca", report=folder / "refusal.html"))
@@ -59,7 +61,7 @@ def test_the_page_holds_no_secret_and_no_row(pages):
     assert "<script" not in charts
 
 
-@pytest.mark.parametrize("table", [np.ones((1, 1)), np.ones((50, 2)), blobs(3), blobs(60, 40)])
+@pytest.mark.parametrize("table", [np.eye(2)[:, :1], np.eye(50)[:, :2], blobs(3), blobs(60, 40)])
 def test_odd_tables_get_a_page_too(tmp_path, out, table):
     job = anyway("rotate", report=[tmp_path / "r.html", tmp_path / "r.json"], clusters=None)
     release(save(tmp_path / "source", named(table)), out, job)

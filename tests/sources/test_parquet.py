@@ -1,5 +1,6 @@
 import datetime as dt
 import os
+import re
 import shutil
 from decimal import Decimal
 
@@ -9,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from ppdm_dask import InputError, Job, RiskTooHigh, RunError, inspect, release
-from ppdm_dask.commands import release as release_run
+from ppdm_dask.mechanisms.perturbation.perturbed import Perturbed
 from tests.support.lakes import write
-from tests.support.tables import anyway, blobs, named, read, save, smallest_crowd, z_scores
+from tests.support.tables import anyway, blobs, grouped, named, read, save, smallest_crowd, z_scores
 
 
 def by_person(source, out, method):
@@ -45,7 +46,7 @@ def test_every_layout_gives_the_same_rows(lakes, out, method):
 )
 def test_awkward_content_is_released(lakes, out, name, missing):
     source = lakes / "changed" / name
-    report = release(source, out, Job(label="segment"))
+    report = release(source, out, grouped(label="segment"))
     assert {c.name: c.missing for c in report.columns if c.missing} == missing
     assert smallest_crowd(out) >= 20
     assert report.clustering.accuracy > 0.95
@@ -125,7 +126,8 @@ def test_conflicts_between_files(tmp_path, second, message):
 )
 def test_types_that_drift_keep_their_values(tmp_path, out, first, second):
     files = [
-        pa.table({"v": v, "x": np.arange(len(v)) + 9.0 * i}) for i, v in enumerate([first, second])
+        pa.table({"v": v, "x": np.arange(len(v)) + 9.0 * i})
+        for i, v in enumerate([first, second, first])
     ]
     write(tmp_path / "source", files)
     release(tmp_path / "source", out, anyway("shear", keep="v"))
@@ -202,7 +204,7 @@ def test_a_source_that_changes_between_passes_publishes_nothing(
 ):
     source = shutil.copytree(lake, tmp_path / "source")
     first, second = sorted(source.iterdir())[:2]
-    real = release_run.write_release
+    real = Perturbed.write
 
     def meddle(*arguments):
         if change == "remove":
@@ -211,7 +213,7 @@ def test_a_source_that_changes_between_passes_publishes_nothing(
             shutil.copy2(second, first if change == "rewrite" else source / "new.parquet")
         return real(*arguments)
 
-    monkeypatch.setattr(release_run, "write_release", meddle)
+    monkeypatch.setattr(Perturbed, "write", meddle)
     with pytest.raises(RunError, match="changed during the run"):
         release(source, out, anyway(key=tmp_path / "key.json"))
     assert list(tmp_path.iterdir()) == [source]
@@ -226,34 +228,36 @@ def test_files_from_other_tools_are_released_or_refused_for_a_true_reason(data, 
             with pytest.raises(InputError, match="no rows"):
                 release(file, out, Job(overwrite=True))
             continue
-        columns = inspect(file).columns
+        columns = inspect(file, anyway()).columns
         for column in columns:
-            assert column.missing == table[column.name].is_null(nan_is_null=True).to_numpy().sum()
+            absent = table[column.name].is_null(nan_is_null=True).to_numpy().sum()
+            if column.missing != absent:  # Blank text is missing too.
+                texts = table[column.name].drop_null().cast(pa.binary()).to_pylist()
+                blanks = sum(not text.decode(errors="replace").strip() for text in texts)
+                assert column.missing == absent + blanks, file.name
         odd = [column.name for column in columns if column.role == "refused"]
         job = anyway("shear:low=0,high=0", keep=odd, standardize=False, overwrite=True)
-        if not any(column.role == "private" for column in columns):
-            with pytest.raises(InputError, match="No column is left"):
-                release(file, out, job)
-            continue
         try:
-            release(file, out, job)
-        except InputError:
-            text = [c.name for c in columns if c.note.startswith("category")]
-            assert text == [c.name for c in columns if c.role == "private"]
-            assert all(table[name].value_counts().field(1).to_numpy().max() < 20 for name in text)
+            report = release(file, out, job)
+        except InputError as error:
+            refusal = str(error)
+        else:
+            refusal = None
+        if refusal:
+            assert re.search("No column is left|nothing to cluster", refusal), file.name
+            for column in inspect(file, job).columns:
+                values = table[column.name].is_null(nan_is_null=True)
+                varied = column.role == "private" and column.kind in ("number", "date")
+                assert not varied or len(set(table[column.name].filter(~values.to_numpy()))) <= 1
             continue
         released = read(out)
         assert len(released) == len(table)
-        for name in set(released) & set(table.column_names) - set(odd):
-            if not pa.types.is_timestamp(table[name].type):
-                values = np.array(table[name].to_pylist(), float)
-                filled = np.nan_to_num(
-                    values, nan=0 if np.isnan(values).all() else np.nanmean(values)
-                )
-                np.testing.assert_allclose(
-                    np.sort(released[name]), np.sort(filled), err_msg=file.name
-                )
-        try:
-            release(file, out, Job(drop=odd, person="none", overwrite=True))
-        except (InputError, RiskTooHigh):
-            assert len(table) < 40, file.name
+        for name in [c.name for c in report.columns if c.kind == "number"]:
+            values = np.array(table[name].to_pylist(), float)
+            filled = np.nan_to_num(values, nan=0 if np.isnan(values).all() else np.nanmean(values))
+            np.testing.assert_allclose(np.sort(released[name]), np.sort(filled), err_msg=file.name)
+        for method in ("microaggregate", "synthesize"):
+            try:
+                release(file, out, Job(method=method, drop=odd, person="none", overwrite=True))
+            except (InputError, RiskTooHigh):
+                assert len(table) < {"microaggregate": 40, "synthesize": 1_500}[method], file.name

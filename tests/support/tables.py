@@ -30,6 +30,11 @@ def anyway(method="svd", **settings):
     return Job(method=method, max_risk=1, clusters=settings.pop("clusters", 3), **settings)
 
 
+def grouped(**settings):
+    """A job that releases real rows, in groups unless it names another method."""
+    return Job(**{"method": "microaggregate+rotate"} | settings)
+
+
 def read(folder):
     return pq.read_table(folder).to_pandas()
 

@@ -1,0 +1,103 @@
+"""A release under attack, and the distances by which a guess is matched to a released row."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from ppdm_dask.attacks.linkage import RecordLinkage
+from ppdm_dask.attacks.people import People
+from ppdm_dask.attacks.rates import Rate
+from ppdm_dask.linalg.geometry import squared_norms
+from ppdm_dask.summary import Array, Moments, summarise
+
+TRIAL_TARGETS = 100
+EXACT = 1e-5  # An error this small, beside the column's spread, is rounding.
+
+Guess = Callable[[Array], Array]  # From positions of people to where their rows should be.
+Search = Callable[[Array], Array]  # From positions of people to their scores.
+
+
+@dataclass(frozen=True)
+class Reidentification:
+    everyone: Rate
+    isolated: Rate
+
+
+@dataclass(frozen=True, repr=False)
+class Exposure:
+    people: People
+    released: Array
+    expected: Guess | None  # What the fitted maps give, without the per-row randomness.
+
+    def plain_searches(self, guess: Guess) -> Iterator[Search]:
+        """By distance, and by angle, which undoes any scaling of single rows."""
+        yield partial(_search, self._by_distance, guess)
+        yield partial(_search, self._by_angle, guess)
+
+    def informed_searches(self, guess: Guess) -> Iterator[Search]:
+        """Those, and searches that trust most the directions in which the guess errs least."""
+        yield from self.plain_searches(guess)
+        known = self.people.known
+        errors = (guess(known) - self.released[known]) / self._spread
+        exact = np.abs(errors).max(axis=0, initial=0) < EXACT
+        if exact.all():
+            return
+        variances, axes = np.linalg.eigh(errors.T @ errors)
+        weights = axes / np.sqrt(variances / variances[-1] + 1e-6) / self._spread[:, None]
+        yield self.search(lambda rows: (rows - self._moments.mean) @ weights, guess)
+        if exact.any():
+            yield self.search(
+                lambda rows: np.hstack(
+                    [100 * self._standard(rows)[:, exact], self._directions(rows, ~exact)]
+                ),
+                guess,
+            )
+
+    def search(self, view: Callable[[Array], Array], guess: Guess) -> Search:
+        return partial(_search, RecordLinkage(self.released, self.people.kept, view), guess)
+
+    def reidentify(self, searches: Iterable[Search]) -> Reidentification:
+        """For each kind of target, the success of the search that does best on a few of them."""
+        kinds = self.people.everyone, self.people.isolated
+        best: dict[int, tuple[float, Search]] = {}
+        unsettled = [0, 1]
+        for search in searches:
+            for kind in unsettled:
+                rate = search(kinds[kind][:TRIAL_TARGETS]).mean()
+                if kind not in best or rate > best[kind][0]:
+                    best[kind] = rate, search
+            if not (unsettled := [kind for kind in unsettled if best[kind][0] < 1]):
+                break
+        return Reidentification(*(Rate.of(best[kind][1](kinds[kind])) for kind in best))
+
+    @cached_property
+    def _moments(self) -> Moments:
+        return summarise(Moments, self.released)
+
+    @cached_property
+    def _spread(self) -> Array:
+        return np.where(self._moments.deviation, self._moments.deviation, 1)
+
+    @cached_property
+    def _by_distance(self) -> RecordLinkage:
+        return RecordLinkage(self.released, self.people.kept, self._standard)
+
+    @cached_property
+    def _by_angle(self) -> RecordLinkage:
+        return RecordLinkage(self.released, self.people.kept, self._directions)
+
+    def _standard(self, rows: Array) -> Array:
+        standard = rows - self._moments.mean
+        standard /= self._spread
+        return standard
+
+    def _directions(self, rows: Array, columns: Array | slice = slice(None)) -> Array:
+        scaled = rows[:, columns] / self._spread[columns]
+        scaled /= np.sqrt(squared_norms(scaled))[:, None] + 1e-300
+        return scaled
+
+
+def _search(linkage: RecordLinkage, guess: Guess, targets: Array) -> Array:
+    return linkage.scores(guess(targets), targets)

@@ -1,0 +1,29 @@
+"""The ways in which a column becomes numbers. To add one, write its file and list it here."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, SerializeAsAny
+
+from ppdm_dask.columns.kinds.category import Category
+from ppdm_dask.columns.kinds.date import Date
+from ppdm_dask.columns.kinds.kind import Kind, Style
+from ppdm_dask.columns.kinds.log import Log
+from ppdm_dask.columns.kinds.number import Number
+from ppdm_dask.columns.kinds.shares import Shares
+
+__all__ = ["KINDS", "Category", "Date", "Kind", "Log", "Number", "Shares", "StoredKind", "Style"]
+
+KINDS: dict[str, type[Kind]] = {
+    "number": Number,
+    "log": Log,
+    "category": Category,
+    "date": Date,
+    "shares": Shares,
+}
+
+
+def _restored(stored: Any) -> Any:
+    return KINDS[stored["kind"]](**stored) if isinstance(stored, dict) else stored
+
+
+StoredKind = Annotated[SerializeAsAny[Kind], BeforeValidator(_restored)]

@@ -1,0 +1,49 @@
+"""A date or a time, as the z-score of its seconds since 1970."""
+
+import re
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+from pydantic import field_validator
+
+from ppdm_dask.columns.kinds.number import Number
+from ppdm_dask.columns.text import parse_dates
+from ppdm_dask.columns.values import family_of
+from ppdm_dask.privacy.codes import is_code, whole_days
+from ppdm_dask.summary import Array
+
+
+class Date(Number, frozen=True):
+    kind: str = "date"
+    format: str | None = None  # Of text, as for strptime. None is ISO 8601.
+
+    parameters: ClassVar[tuple[str, ...]] = ("missing", "weight", "format")
+
+    @field_validator("format")
+    @classmethod
+    def _has_directives(cls, format: str | None) -> str | None:
+        directives = re.findall("%(.?)", format or "%Y")
+        if not directives or not set(directives) <= set("aAbBdfHIjmMpSyYzZ"):
+            raise ValueError("should be like %d/%m/%Y")
+        if len(set(directives)) < len(directives):
+            raise ValueError("has one part twice")
+        return format
+
+    def accepts(self, declared: pa.DataType) -> bool:
+        return family_of(declared) == "time" or self.parses(declared)
+
+    def parses(self, declared: pa.DataType) -> bool:
+        as_digits = pa.types.is_integer(declared) and self.format is not None
+        return as_digits or super().parses(declared)
+
+    def parse(self, text: pa.Array) -> Array:
+        return parse_dates(text, self.format)
+
+    def is_code(self, values: Array) -> Array:
+        """A placeholder date stands for its whole day, as in 9999-12-31 23:59:59."""
+        days = parse_dates(pa.array(self.missing, pa.string()), None)
+        return is_code(values, whole_days(days).tolist(), time=True)
+
+    def _spelled(self, value: float) -> str:
+        return str(np.datetime64(int(value), "s").astype("M8[D]"))

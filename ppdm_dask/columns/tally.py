@@ -1,0 +1,91 @@
+"""Counts of people, on which every automatic choice rests.
+
+Each choice is written once, against a tally. Under `synthesize` the tally adds noise and charges
+the budget, so that no choice depends on one person. For the other methods it is exact.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ppdm_dask.privacy.accountant import Accountant
+from ppdm_dask.privacy.categories import Named, name_values
+from ppdm_dask.privacy.scales import Amounts, find_codes
+from ppdm_dask.summary import Array
+
+FEWEST_TO_NAME = 20  # People. No value that fewer have is ever named.
+LEAST_SHARE, MOST_SHARE = 0.003, 0.06  # Of the budget, for one choice.
+
+
+class Tally(ABC):
+    people: float  # In the sample that is counted.
+
+    @abstractmethod
+    def count(
+        self, name: str, counts: ArrayLike, sensitivity: float, precision: float
+    ) -> tuple[Array, float]:
+        """The counts as they may be used, and the deviation of their noise.
+
+        Args:
+            name: For the accounts.
+            sensitivity: The most that one person moves the counts by, in the L2 norm.
+            precision: The noise that the choice can bear, as a part of all people.
+        """
+
+    @abstractmethod
+    def name_values(self, columns: Sequence[Array], most: int) -> list[Named]:
+        """The commonest values of each column of codes, among those that may be named."""
+
+    @abstractmethod
+    def find_codes(self, columns: Sequence[Amounts]) -> list[tuple[float, ...]]:
+        """Each column's conventional stand-ins for a missing value."""
+
+
+@dataclass(frozen=True)
+class Exact(Tally):
+    people: float
+
+    def count(
+        self, name: str, counts: ArrayLike, sensitivity: float, precision: float
+    ) -> tuple[Array, float]:
+        return np.asarray(counts, np.float64), 0.0
+
+    def name_values(self, columns: Sequence[Array], most: int) -> list[Named]:
+        named = []
+        for column in columns:
+            codes, counts = np.unique_counts(column[column >= 0])
+            best = np.argsort(-counts, kind="stable")[: min(most, sum(counts >= FEWEST_TO_NAME))]
+            shares = np.append(counts[best], len(column) - counts[best].sum()) / len(column)
+            named.append(Named(codes[best], shares, float(np.mean(column < 0))))
+        return named
+
+    def find_codes(self, columns: Sequence[Amounts]) -> list[tuple[float, ...]]:
+        return [()] * len(columns)  # The papers' methods take numbers as they are.
+
+
+@dataclass(frozen=True)
+class Noisy(Tally):
+    people: float
+    accountant: Accountant
+
+    def count(
+        self, name: str, counts: ArrayLike, sensitivity: float, precision: float
+    ) -> tuple[Array, float]:
+        wanted = (self.accountant.deviation(sensitivity, 1) / (precision * self.people)) ** 2
+        share = self._of_the_rest(float(np.clip(wanted, LEAST_SHARE, MOST_SHARE)))
+        noisy = self.accountant.gaussian(name, counts, sensitivity, share)
+        return noisy, self.accountant.deviation(sensitivity, share)
+
+    def name_values(self, columns: Sequence[Array], most: int) -> list[Named]:
+        share = self._of_the_rest(2 * MOST_SHARE)
+        return name_values(columns, self.people, self.accountant, FEWEST_TO_NAME, most, share)
+
+    def find_codes(self, columns: Sequence[Amounts]) -> list[tuple[float, ...]]:
+        return find_codes(columns, self.people, self.accountant, self._of_the_rest(MOST_SHARE))
+
+    def _of_the_rest(self, share: float) -> float:
+        """So that no number of choices can use the budget up."""
+        return share * self.accountant.remaining

@@ -1,0 +1,75 @@
+"""Numbers and dates that are held as text. What doesn't parse becomes NaN."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ppdm_dask.summary import Array
+
+MARKERS = ["", "-", "--", ".", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "\\n"]
+MARKERS += ["nil", "none", "null", "missing", "unknown", "0000-00-00", "0000-00-00 00:00:00"]
+EMAIL = r"^[^@\s]+@[^@\s]+\.[^@\s]+$"
+ISO_DATE = r"^\d{4}-\d\d?(-\d\d?([T ]\d.*)?)?$"
+TIMES_OF_DAY = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f")
+
+_CURRENCY = r"\p{Sc}|%|USD|EUR|GBP"
+_SPACES = r"[ '\x{a0}\x{202f}]"  # Between thousands.
+_NUMBER = {
+    "point": r"^[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{0,2}(,\d\d)*(,\d{3})+(\.\d*)?)([eE][+-]?\d\d?)?$",
+    "comma": r"^[+-]?(\d+,?\d*|,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d*)?)([eE][+-]?\d\d?)?$",
+}
+
+
+def matches(text: pa.Array, pattern: str) -> Array:
+    return np.asarray(pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False))
+
+
+def is_marker(text: pa.Array, others: Sequence[str] = ()) -> Array:
+    """Where the text is a blank, or a usual way to write "missing", or one of `others`."""
+    markers = pa.array([*MARKERS, *(other.lower() for other in others)])
+    found = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), markers)
+    return np.asarray(found.to_numpy(zero_copy_only=False))
+
+
+def bare_numbers(text: pa.Array) -> pa.Array:
+    """Without currency signs and spaces, and with accountants' brackets as a minus."""
+    text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, rf"\s*({_CURRENCY})\s*", ""))
+    text = pc.replace_substring_regex(text, r"^\((.*)\)$|^\x{2212}(.*)", r"-\1\2")
+    spaced = matches(text, rf"^[+-]?\d{{1,3}}({_SPACES}\d{{3}})+([.,]\d*)?$")
+    return pc.if_else(spaced, pc.replace_substring_regex(text, _SPACES, ""), text)
+
+
+def parse_numbers(text: pa.Array, decimal: str) -> Array:
+    """`decimal` is "point" for 1,234.5 and "comma" for 1.234,5."""
+    if not matches(text, _NUMBER[decimal]).all():
+        text = bare_numbers(text)
+        text = pc.if_else(matches(text, _NUMBER[decimal]), text, None)
+    text = pc.replace_substring(text, "," if decimal == "point" else ".", "")
+    digits = pc.utf8_ltrim(pc.replace_substring(text, ",", "."), "+")
+    return np.asarray(digits.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def parse_dates(text: pa.Array, format: str | None) -> Array:
+    """Seconds since 1970. A time of day may follow a date, whether or not `format` has one."""
+    import pandas as pd
+
+    text = pc.utf8_trim_whitespace(text)
+    seconds = np.full(len(text), np.nan)
+    if format is None:
+        formats, left = ["ISO8601"], matches(text, ISO_DATE)
+    else:
+        has_time = "%H" in format or "%I" in format
+        formats = [format + time for time in TIMES_OF_DAY[: 1 if has_time else None]]
+        left = matches(text, r"\d")
+    for each in formats:
+        if left.any():
+            times = pd.to_datetime(
+                text.filter(left).to_pandas(), errors="coerce", utc=True, format=each
+            )
+            seconds[left] = (
+                times.dt.as_unit("us") - pd.Timestamp(0, unit="s", tz="UTC")
+            ).dt.total_seconds()
+            left &= np.isnan(seconds) & matches(text, ":")
+    return seconds

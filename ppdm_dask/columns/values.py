@@ -1,0 +1,94 @@
+"""Arrow's many types as three families of values: numbers, times and text."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from ppdm_dask.arrow import TEXT_TYPES, coded, value_type, whole
+from ppdm_dask.keys.hashing import as_bytes
+from ppdm_dask.summary import Array
+
+Family = Literal["number", "time", "text", "other"]
+
+DAY = 86_400
+TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+PERIOD, INTERVAL = "pandas.period", "pandas.interval"
+_NUMBERS = (
+    types.is_integer,
+    types.is_floating,
+    types.is_decimal,
+    types.is_boolean,
+    types.is_null,
+    types.is_duration,
+    types.is_time,
+)
+_BYTES = (types.is_binary, types.is_large_binary, types.is_fixed_size_binary)
+
+
+def family_of(declared: pa.DataType) -> Family:
+    kind = value_type(declared)
+    if extension := getattr(kind, "extension_name", None):
+        known: dict[str, Family] = {PERIOD: "time", INTERVAL: "text"}
+        return known.get(extension) or family_of(kind.storage_type)
+    if kind in TEXT_TYPES or any(test(kind) for test in _BYTES):
+        return "text"
+    if types.is_date(kind) or types.is_timestamp(kind):
+        return "time"
+    return "number" if any(test(kind) for test in _NUMBERS) else "other"
+
+
+def numbers(column: pa.ChunkedArray) -> Array:
+    """The values, with NaN where one is missing and without a copy where possible.
+
+    Times become seconds since 1970, and durations become seconds.
+    """
+    array = whole(column)
+    if getattr(array.type, "extension_name", None) == PERIOD:
+        array = pa.array(array.to_pandas().dt.to_timestamp())
+    elif isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if types.is_date(array.type):
+        array = array.cast(pa.timestamp("ms"))
+    if types.is_temporal(array.type):
+        ticks = array.view(pa.int64() if array.type.bit_width == 64 else pa.int32())
+        return np.asarray(ticks.to_numpy(zero_copy_only=False) / TICKS_PER_SECOND[array.type.unit])
+    if not (types.is_integer(array.type) or array.type == pa.float64()):
+        array = array.cast(pa.float64())
+    return np.asarray(array.to_numpy(zero_copy_only=False))
+
+
+def as_text(column: pa.ChunkedArray) -> tuple[pa.StringArray, Array]:
+    """The column's distinct values as text, and each row's place among them.
+
+    Missing values point just past the end. A whole number is spelled alike in any type.
+    """
+    array = whole(column)
+    if getattr(array.type, "extension_name", None) in (PERIOD, INTERVAL):
+        places, distinct = array.to_pandas().factorize()
+        return pa.array(map(str, distinct), pa.string()), np.where(
+            places < 0, len(distinct), places
+        )
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if types.is_floating(array.type):
+        array = pa.array(numbers(pa.chunked_array([array])), from_pandas=True)
+    entries, places = coded(
+        pa.chunked_array([array.cast(pa.string())] if array.type == pa.null() else [array])
+    )
+    if types.is_temporal(entries.type):
+        return entries.cast(pa.string()), places
+    spelled = as_bytes(entries)
+    try:
+        return spelled.cast(pa.string()), places
+    except pa.ArrowInvalid:  # Bytes, or text in another encoding, which escapes keep apart.
+        escaped = [value.decode(errors="backslashreplace") for value in spelled.to_pylist()]
+        return pa.array(escaped, pa.string()), places
+
+
+def count_missing(column: pa.ChunkedArray) -> int:
+    """Nulls and NaNs."""
+    if types.is_floating(column.type):
+        return int(np.isnan(numbers(column)).sum())
+    return int(column.null_count)

@@ -1,0 +1,64 @@
+"""A fit judged on the sample: what it can promise, and whether the clusters survive."""
+
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import NamedTuple
+
+from ppdm_dask import __version__
+from ppdm_dask.job import Job
+from ppdm_dask.keys.secret import Secret
+from ppdm_dask.measures.algorithms import Algorithm
+from ppdm_dask.measures.quality import Preview, Quality, Reference, cluster_counts
+from ppdm_dask.mechanisms import Fitted
+from ppdm_dask.mechanisms.guarantee import Guarantee
+from ppdm_dask.report.model import Provenance
+from ppdm_dask.report.picture import Picture
+from ppdm_dask.sources import Table
+
+THREADS = 2
+
+
+class Judgement(NamedTuple):
+    guarantee: Guarantee
+    clustering: Quality
+    picture: Picture
+
+
+class Judge:
+    """It keeps the original's clusters, for the next fit that has the same original."""
+
+    def __init__(self, job: Job, secret: Secret) -> None:
+        self._job, self._secret = job, secret.derive("cluster")
+        self._references: list[tuple[Preview, Sequence[Reference]]] = []
+
+    def __call__(self, fitted: Fitted) -> Judgement:
+        preview = fitted.preview()
+        with ThreadPoolExecutor(THREADS) as pool:  # The sample is worked on in this process.
+            guarantee = pool.submit(fitted.guarantee)
+            judged = list(pool.map(lambda each: each.judge(preview), self._of(preview, pool)))
+        quality = Quality.mean_of([each.quality for each in judged])
+        return Judgement(guarantee.result(), quality, Picture.of(preview, judged[len(judged) // 2]))
+
+    def _of(self, preview: Preview, pool: ThreadPoolExecutor) -> Sequence[Reference]:
+        for known, references in self._references:
+            if known.original is preview.original:
+                return references
+        algorithm = Algorithm.parse(self._job.algorithm)
+        counts, reason = cluster_counts(self._job.cluster_counts, preview.classes)
+        made = pool.map(lambda k: Reference(preview, algorithm, k, reason, self._secret), counts)
+        self._references.append((preview, list(made)))
+        return self._references[-1][1]
+
+
+def provenance(source: Table, job: Job) -> Provenance:
+    libraries = {name: version(name) for name in ("dask", "numpy", "pyarrow")}
+    return Provenance(
+        source.name,
+        source.snapshot,
+        datetime.now(UTC).isoformat(timespec="seconds"),
+        job.model_dump(mode="json"),
+        {"ppdm_dask": __version__, "python": sys.version.split()[0], **libraries},
+    )

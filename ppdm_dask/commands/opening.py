@@ -1,0 +1,112 @@
+"""From a user's paths and settings to a `Dataset`."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+from pydantic import ValidationError
+
+from ppdm_dask.arrow import value_type
+from ppdm_dask.columns.pins import Pins, check_all_match
+from ppdm_dask.columns.roles import Roles
+from ppdm_dask.engine import Runner
+from ppdm_dask.errors import InputError, unknown
+from ppdm_dask.job import Job
+from ppdm_dask.keys import checked
+from ppdm_dask.keys.key import Key
+from ppdm_dask.keys.secret import Secret
+from ppdm_dask.location import Location
+from ppdm_dask.mechanisms.recipe import Recipe, lacking
+from ppdm_dask.people.dataset import Dataset, join, schema_of
+from ppdm_dask.people.identify import identify
+from ppdm_dask.people.summaries import parse_summaries
+from ppdm_dask.sources import Source, SourceLike, Table, locate
+
+
+def read_key(file: Location) -> tuple[Secret, Recipe]:
+    key = Key.read(file)
+    try:
+        return key.secret, Recipe(**key.recipe)
+    except (ValidationError, LookupError):
+        raise checked.damaged(file, "key") from None
+
+
+@dataclass(frozen=True, repr=False)
+class Inputs:
+    """SOURCE and the joined tables, found but not yet read."""
+
+    sources: Sequence[Source]
+
+    @classmethod
+    def locate(cls, source: SourceLike, job: Job) -> "Inputs":
+        return cls([locate(source, job.where), *map(locate, job.join)])
+
+    def open(self, runner: Runner, stack: ExitStack) -> list[Table]:
+        return [stack.enter_context(source.open(runner)) for source in self.sources]
+
+
+def settle(tables: Sequence[Table], job: Job, recipe: Recipe | None) -> Job:
+    """The job with its columns' names as the tables have them, and completed from the key."""
+    job = job.naming([name for table in tables for name in table.schema.names])
+    return recipe.complete(job) if recipe else job
+
+
+def dataset(tables: Sequence[Table], job: Job, secret: Secret, recipe: Recipe | None) -> Dataset:
+    """Finds out who the people are, in a pass over their ids, and gives each column its role."""
+    source, pins = tables[0], Pins.parse(job.columns)
+    summaries = None if job.summarise is None else parse_summaries(job.summarise)
+    for name in job.person_columns or ():
+        if name not in source.schema.names:
+            raise (
+                lacking(name)
+                if recipe and recipe.person
+                else unknown("column", name, source.schema.names)
+            )
+    identity = identify(
+        source,
+        secret.derive("people"),
+        job.person_columns,
+        job.pseudonym if job.pseudonym in source.schema.names else None,
+        features=[*(job.private or ()), *pins.kinds, *(summaries or ()), job.label or ""],
+        dropped=job.drop,
+    )
+    if not identity.census.rows:
+        raise InputError(f"{source.name} has no rows{' that pass --where' * bool(job.where)}.")
+    person = identity.person
+    tables, owners = join(source, tables[1:], person.columns, recipe.plan if recipe else None)
+    schema = schema_of(tables, owners)
+    if recipe:
+        needed = [*(job.private or ()), *job.keep, *filter(None, [job.pseudonym])]
+        recipe.check_columns(tables, schema, needed)
+    elif summaries:
+        check_all_match(summaries, schema.names, "column")
+    roles = Roles.assign(
+        schema,
+        private=job.private,
+        keep=job.keep,
+        drop=job.drop,
+        pseudonym=job.pseudonym,
+        label=job.label,
+        person=[*person.columns, *(name for name in identity.aliases if name not in pins.kinds)],
+        pinned=[*pins.kinds, *(summaries or ())],
+    )
+    if recipe:
+        new = "new since the key was made"
+        ours = {name: why for name, why in roles.left_out.items() if name in [*job.drop, job.label]}
+        roles = replace(
+            roles, left_out={n: ours.get(n) or recipe.left_out.get(n, new) for n in roles.left_out}
+        )
+    else:
+        for name in (summaries or {}).keys() & {*roles.left_out, *roles.keep, roles.pseudonym}:
+            raise InputError(f"--summarise names {name!r}, which is not a private column.")
+    is_mixed = any(
+        len({_is_integer(table, name) for table in tables}) > 1 for name in person.columns
+    )
+    person = replace(person, as_text=is_mixed)
+    return Dataset(tables, owners, roles, person, identity.census, pins, summaries, job.as_of)
+
+
+def _is_integer(table: Table, name: str) -> bool:
+    """Integers of any width hash alike, and so does everything else."""
+    return bool(pa.types.is_integer(value_type(table.schema.field(name).type)))

@@ -1,0 +1,56 @@
+"""What a release promises, in figures and in words. Each mechanism has its own kind of promise."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+from ppdm_dask.attacks import Audit
+
+Unit = Literal["person", "row"]  # What a promise is made for.
+
+
+@dataclass(frozen=True)
+class Risk:
+    reidentification: float
+    limit: float
+    reason: str
+    basis: str
+    smallest_cell: int | None  # The fewest people who look alike, if there are groups.
+    person: str | None  # The columns that were taken to tell people apart.
+    rows_per_person: float
+    attacks: Audit
+
+    @property
+    def is_acceptable(self) -> bool:
+        return self.reidentification <= self.limit
+
+
+@dataclass(frozen=True)
+class Privacy:
+    guarantee: Literal["differential privacy", "groups", "attacks only"]
+    statement: str  # The promise in a sentence.
+    unit: Unit
+    epsilon: float | None = None
+    delta: float | None = None
+    total_epsilon: float | None = None  # Of all batches under the key; None if there is no key.
+    budget: float | None = None
+    batches: int | None = None  # Under the key, with this one.
+    batches_left: int | None = None  # That would fit in the budget, at a later batch's epsilon.
+    replayed: bool = False  # Whether this was a retry, which spent nothing.
+
+
+class Guarantee(ABC):
+    risk: Risk
+
+    @property
+    @abstractmethod
+    def privacy(self) -> Privacy: ...
+
+    @property
+    @abstractmethod
+    def refusal(self) -> str | None:
+        """Why the release can't be published, and what would mend it. None if it can be."""
+
+
+def in_a_hundred(share: float) -> str:
+    return "fewer than 1" if share < 0.01 else f"{share * 100:.2g}" if share < 0.995 else "100"

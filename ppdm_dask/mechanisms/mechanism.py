@@ -1,0 +1,128 @@
+"""What a mechanism is. A release goes: prepare, fit, judge, write."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ppdm_dask.columns.encoding import Encoding
+from ppdm_dask.columns.kinds import Style
+from ppdm_dask.columns.roles import Roles
+from ppdm_dask.errors import InputError
+from ppdm_dask.job import Job
+from ppdm_dask.keys.ledger import Ledger
+from ppdm_dask.keys.secret import Secret
+from ppdm_dask.location import Location
+from ppdm_dask.measures import Distortion
+from ppdm_dask.measures.quality import Preview
+from ppdm_dask.mechanisms.description import Description
+from ppdm_dask.mechanisms.guarantee import Guarantee
+from ppdm_dask.mechanisms.linking import Labels, Linked, Linker
+from ppdm_dask.mechanisms.recipe import Recipe
+from ppdm_dask.methods.chain import Chain
+from ppdm_dask.people.dataset import Dataset
+from ppdm_dask.people.plan import Plan
+from ppdm_dask.publish.output import Parts, Role
+
+Prepared = Any  # What a mechanism has learned of the data before fitting. Only it looks inside.
+
+
+@dataclass(frozen=True, repr=False)
+class Batch:
+    """The circumstances of one run."""
+
+    job: Job  # Completed from the key.
+    secret: Secret  # The key's.
+    fresh: Secret  # Of this run alone, and never stored.
+    cleanup: ExitStack  # Closed when the run ends.
+    recipe: Recipe | None = None  # The key's, unless this is its first batch.
+    ledger: Ledger | None = None  # None if there is no key.
+    destination: str = ""  # Empty if methods are only being compared.
+
+    def style(self, chain: Chain) -> Style:
+        return Style(self.job.categories or chain.steps[0].categories, self.job.standardize)
+
+
+@dataclass(frozen=True)
+class Written:
+    parts: Parts
+    columns: dict[str, Role]
+    notes: dict[str, Any] = field(default_factory=dict)  # For the manifest, and so public.
+
+
+class Choices(NamedTuple):
+    plan: Plan
+    encoding: Encoding
+    description: Description
+
+
+def roles_in_release(roles: Roles, numbers: Sequence[str]) -> dict[str, Role]:
+    """The release's columns, in order."""
+    columns: dict[str, Role] = {roles.pseudonym: "pseudonym"} if roles.pseudonym else {}
+    named: list[tuple[str, Role]] = [(name, "private") for name in numbers]
+    for name, role in [*named, *((name, "keep") for name in roles.keep)]:
+        if name in columns:
+            raise InputError(f"The release would have two columns named {name!r}. Rename that one.")
+        columns[name] = role
+    return columns
+
+
+class Fitted(ABC):
+    """A mechanism that is ready to make rows."""
+
+    recipe: Recipe
+    description: Description  # For the owner.
+    rows: int  # That the release will have.
+
+    @abstractmethod
+    def preview(self) -> Preview:
+        """The sampled people, and what an analyst would cluster in their place."""
+
+    @abstractmethod
+    def guarantee(self) -> Guarantee:
+        """What the release can promise. It may change once the rows have been written."""
+
+    @abstractmethod
+    def distortion(self) -> Distortion:
+        """The papers' measures: over all rows once they have been written or measured."""
+
+    @abstractmethod
+    def write(self, folder: Location) -> Written: ...
+
+
+@dataclass(frozen=True, repr=False)
+class Mechanism(ABC):
+    chain: Chain
+
+    @classmethod
+    @abstractmethod
+    def suits(cls, chain: Chain) -> bool: ...
+
+    @abstractmethod
+    def check(self, job: Job) -> None:
+        """Raise InputError for an option that this mechanism would ignore."""
+
+    @property
+    def preparation(self) -> Hashable:
+        """Mechanisms that agree in this can be fitted on what one of them has prepared."""
+        return id(self)
+
+    @abstractmethod
+    def prepare(self, data: Dataset, batch: Batch) -> Prepared:
+        """The first passes: people are sampled and summarised, and columns get their kinds."""
+
+    @abstractmethod
+    def fit(self, prepared: Prepared) -> Fitted:
+        """Raises RiskTooHigh if no release could keep the mechanism's promise."""
+
+    @abstractmethod
+    def choose(self, data: Dataset, batch: Batch) -> Choices:
+        """What a release would make of the columns, even if it would then be refused."""
+
+    def measure(self, fits: Sequence[Fitted]) -> None:  # noqa: B027
+        """In place of writing: go over all rows for the `distortion` of fits prepared together."""
+
+    @abstractmethod
+    def link(self, data: Dataset, batch: Batch, labels: Labels, linker: Linker) -> Linked:
+        """Bring an analyst's labels back to the people in `data`."""

@@ -1,0 +1,170 @@
+"""Fitting an encoding and a chain of steps to a survey, exactly and over all rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ppdm_dask.columns.choosing import find_row_numbers
+from ppdm_dask.columns.encoding import Encoding
+from ppdm_dask.columns.kinds import Category, Kind, Number, Shares, Style
+from ppdm_dask.columns.kinds.category import MOST_NAMED
+from ppdm_dask.columns.private_fit import unnamed
+from ppdm_dask.columns.profile import Profile
+from ppdm_dask.columns.roles import Roles
+from ppdm_dask.columns.tally import Exact
+from ppdm_dask.columns.wild import WILD_SHARE, Bounds
+from ppdm_dask.errors import InputError
+from ppdm_dask.keys.secret import Secret
+from ppdm_dask.linalg.tall import reduce_rows
+from ppdm_dask.mechanisms.description import Column, Tallies
+from ppdm_dask.mechanisms.perturbation.survey import Survey
+from ppdm_dask.methods.chain import Chain
+from ppdm_dask.methods.fitting import fit_chain
+from ppdm_dask.methods.step import Inputs
+from ppdm_dask.sources import Block
+from ppdm_dask.sources.arrays import lazy_matrix
+from ppdm_dask.summary import Array, Summary, summarise
+
+MAX_DRIFT = 3.0
+
+
+def fit_encoding(survey: Survey, style: Style, clip: bool) -> tuple[Encoding, Roles]:
+    """With `clip`, wild values are brought in. Columns that prove to hold nothing are left out."""
+    sample, roles = survey.sample.take(survey.first_rows), survey.roles
+    numbers = [kind for kind in survey.kinds if isinstance(kind, Number) and clip]
+    found = {k.name: Bounds.around(k.transform(k.read(survey.sample[k.name]))) for k in numbers}
+    bounds = {name: each for name, each in found.items() if each}
+    profile = survey.clip(bounds)
+    kinds = [_fitted(kind, survey, profile, style, bounds.get(kind.name)) for kind in survey.kinds]
+    rate = len(sample) / survey.population.people
+    left_out = find_row_numbers(sample, kinds, roles, rate, Exact(len(sample)))
+    left_out |= unnamed(kinds)
+    kinds, roles = (
+        [kind for kind in kinds if kind.name not in left_out],
+        roles.leaving_out(left_out),
+    )
+    return Encoding.of(kinds, style), roles
+
+
+def fit_steps(survey: Survey, encoding: Encoding, chain: Chain) -> None:
+    inputs = Inputs(encoding.names, *encoding.units)
+    fit_chain(chain, partial(_Rows, survey, encoding), inputs, survey.batch.secret)
+
+
+def tally_columns(survey: Survey, encoding: Encoding) -> Tallies:
+    """What was missing, clipped and pooled and, in a later batch, how far each column has moved."""
+    profile = survey.clip(_bounds_of(encoding))
+    categories = [kind for kind in encoding.columns if kind.name in profile.commonest]
+    pooled = {
+        kind.name: round(profile.shares_of(kind.name, kind.named)[-1] * profile.rows)
+        - profile.missing[kind.name]
+        for kind in categories
+        if isinstance(kind, Category)
+    }
+    drift = {
+        k.name: _drift(k, survey, profile, encoding)
+        for k in encoding.columns
+        if survey.batch.recipe
+    }
+    return Tallies(profile.missing, profile.unparsed, profile.clipped, pooled, drift)
+
+
+def check_drift(encoding: Encoding, columns: Sequence[Column], rows: int) -> None:
+    private = [column for column in columns if column.role == "private"]
+    if all(column.missing == rows for column in private):
+        raise InputError("Every private value in this batch is missing. Check what wrote it.")
+    numbers = {kind.name for kind in encoding.columns if isinstance(kind, Number)}
+    for column in private:
+        if column.name in numbers and (column.drift or 0) > MAX_DRIFT:
+            raise InputError(
+                f"Column {column.name!r} has drifted: its mean is {column.drift:,.1f} standard "
+                f"deviations from the key's fit, and the limit is {MAX_DRIFT:g}. Check the "
+                "column, or start a new key: without the column, if it always grows."
+            )
+
+
+@dataclass(frozen=True, repr=False)
+class _Rows:
+    """The encoded rows, after the steps that have been fitted so far."""
+
+    survey: Survey
+    encoding: Encoding
+    steps: Chain
+
+    def sample(self) -> Array:
+        """One row for each person, so that someone with many gets no group to themselves."""
+        return self._in_memory()[self.survey.first_rows]
+
+    def summary(self, kind: type[Summary]) -> Any:
+        if self.survey.holds_every_row:
+            return summarise(kind, self._in_memory())
+        if self.steps.steps:
+            return self._reduce(kind)
+        key = (self.encoding.model_dump_json(), kind)
+        return self._from_profile(kind) or self.survey.once(key, partial(self._reduce, kind))
+
+    def _in_memory(self) -> Array:
+        rng = self.survey.batch.secret.rng("noise while fitting")
+        return self.steps.apply(self.encoding.encode(self.survey.sample), rng)
+
+    def _from_profile(self, kind: type[Summary]) -> Any:
+        """The first pass has the summary already, if encoding only shifts and scales."""
+        profile, columns = self.survey.clip(_bounds_of(self.encoding)), self.encoding.columns
+        is_plain = all(isinstance(each, Number) and not each.rounding for each in columns)
+        if not is_plain or profile.numeric != self.encoding.sources:
+            return None
+        made: list[Any] = [each for each in (profile.moments, profile.extra) if type(each) is kind]
+        is_complete = not any(map(profile.missing.get, profile.numeric))
+        return made[0].rescaled(*self.encoding.units) if made and is_complete else None
+
+    def _reduce(self, kind: type[Summary]) -> Any:
+        table, encoding = self.survey.table, self.encoding
+        visit = partial(
+            _apply, encoding, self.steps, self.survey.secret_of(encoding.sources).derive("fit")
+        )
+        width = len(self.steps.output_names(encoding.names))
+        with lazy_matrix(
+            table, "Fitting", encoding.sources, visit, width, len(encoding.names)
+        ) as matrix:
+            return reduce_rows(matrix, kind, scheduler=table.runner.get)
+
+
+def _apply(encoding: Encoding, steps: Chain, secret: Secret, block: Block) -> Array:
+    return steps.apply(encoding.encode(block.table), secret.rng(block.start))
+
+
+def _fitted(
+    kind: Kind, survey: Survey, profile: Profile, style: Style, bounds: Bounds | None
+) -> Kind:
+    if isinstance(kind, Number):
+        declared = survey.table.schema.field(kind.name).type
+        return kind.fitted(profile.moments_of(kind.name), profile.rows, declared).but(bounds=bounds)
+    if isinstance(kind, Shares):
+        return kind
+    common = profile.commonest[kind.name].nameable()[: MOST_NAMED[style.categories]]
+    named = sorted(value for value, _ in common)
+    return kind.but(named=named, shares=profile.shares_of(kind.name, named))
+
+
+def _bounds_of(encoding: Encoding) -> dict[str, Bounds]:
+    return {k.name: k.bounds for k in encoding.columns if isinstance(k, Number) and k.bounds}
+
+
+def _drift(kind: Kind, survey: Survey, clipped: Profile, encoding: Encoding) -> float:
+    """How far the batch's mean, after filling, lies from the key's, in the key's deviations."""
+    if isinstance(kind, Number):
+        # A few wild values aren't drift. Many are a change of units, which clipping would hide.
+        is_few = clipped.clipped.get(kind.name, 0) <= 2 * WILD_SHARE * clipped.rows
+        moments = (clipped if is_few else survey.profile).moments_of(kind.name)
+        return float(abs(moments.mean - kind.mean) * moments.count / clipped.rows / kind.deviation)
+    assert isinstance(kind, Category)
+    shares: Sequence[float] = (
+        kind.values(survey.sample[kind.name]).mean(axis=0).tolist()
+        if isinstance(kind, Shares)
+        else clipped.shares_of(kind.name, kind.named)
+    )
+    spread = np.sqrt(max(1 - np.sum(np.square(kind.shares)), 0)) or 1
+    return float(np.linalg.norm(np.subtract(shares, kind.shares)) / spread)

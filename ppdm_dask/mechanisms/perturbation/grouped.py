@@ -1,0 +1,199 @@
+"""Methods with `microaggregate`: each row becomes its group's centre, and the groups are counted.
+
+A cell is the rows that share a group and their kept values, and so look alike in the release. The
+promise is that every cell has enough people, which is counted over all rows.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.errors import InputError
+from ppdm_dask.keys.hashing import row_hashes
+from ppdm_dask.mechanisms.guarantee import Guarantee, Privacy, in_a_hundred
+from ppdm_dask.mechanisms.perturbation.gate import (
+    Gated,
+    among,
+    count_rarest_kept,
+    people_needed,
+    risk_of,
+)
+from ppdm_dask.mechanisms.perturbation.perturbed import Perturbation, Perturbed
+from ppdm_dask.mechanisms.perturbation.survey import Survey
+from ppdm_dask.mechanisms.perturbation.transform import Measured, Slab, Transform
+from ppdm_dask.mechanisms.perturbation.writer import Writer
+from ppdm_dask.methods import Microaggregate
+from ppdm_dask.methods.cells import MOST_CELLS, Counts, cell_ids, groups_of
+from ppdm_dask.methods.chain import Chain
+from ppdm_dask.methods.moves import Moves
+from ppdm_dask.people.person import Person
+from ppdm_dask.publish.output import Parts
+from ppdm_dask.sources import Block
+from ppdm_dask.summary import Array
+
+PEOPLE_COUNTED = 8  # In each cell, up to this many times the size that it needs.
+
+
+class Grouped(Perturbation):
+    @classmethod
+    def suits(cls, chain: Chain) -> bool:
+        return any(isinstance(step, Microaggregate) for step in chain.steps)
+
+    def fit(self, prepared: Survey) -> "FittedGrouped":
+        return FittedGrouped(prepared, self.chain)
+
+
+@dataclass(frozen=True, repr=False)
+class GroupedTransform(Transform):
+    """The chain is split at its last `microaggregate`, which decides who looks alike."""
+
+    before: Chain
+    step: Microaggregate
+    after: Chain
+    keep: tuple[str, ...]
+    person: Person
+    most: int  # People who are counted in each cell.
+    moves: Moves = field(default_factory=Moves)
+
+    @property
+    def sources(self) -> list[str]:
+        return [*self.encoding.sources, *self.keep, *self.person.columns]
+
+    @cached_property
+    def row_of_group(self) -> Array | None:
+        """Each group's released row, one to a column, if the group alone decides it.
+
+        Looking rows up makes them identical to the last bit, which arithmetic need not.
+        """
+        if self.after.draws_per_row:
+            return None
+        return np.ascontiguousarray(self.after.apply(self.step.centres_, None).T)
+
+    def slabs(self, table: pa.Table, rng: np.random.Generator | None) -> Iterator[Slab]:
+        kept = row_hashes(table, self.keep)
+        for rows, original in self.encoding.slabs(table):
+            groups = self.step.assign(self.before.apply(original, rng))
+            cells = self.moves.destinations(cell_ids(groups, kept[rows]))
+            if self.row_of_group is None:
+                centres = self.step.centres_.T.take(groups_of(cells), axis=1).T
+                yield Slab(rows, original, self.after.apply(centres, rng), cells)
+            else:
+                yield Slab(
+                    rows, original, self.row_of_group.take(groups_of(cells), axis=1).T, cells
+                )
+
+    def cells(self, table: pa.Table, rng: np.random.Generator | None) -> Array:
+        return np.concatenate([s.cells for s in self.slabs(table, rng) if s.cells is not None])
+
+    def count_cells(self, block: Block) -> Counts:
+        return self._count(self.cells(block.table, self.noise.rng(block.start)), block)
+
+    def run(self, block: Block, into: Array | None) -> tuple[Measured, Array | None]:
+        measured, cells = super().run(block, into)
+        assert cells is not None
+        return measured._replace(cells=self._count(cells, block)), cells
+
+    def release(self, block: Block) -> tuple[Measured, dict[str, Array]]:
+        """Only the group, where that decides the row, so that little crosses the shuffle."""
+        if self.row_of_group is None:
+            return super().release(block)
+        measured, cells = self.run(block, None)
+        assert cells is not None
+        return measured, {"group": groups_of(cells).astype(np.uint16)}
+
+    def expand(self, released: pa.Table) -> Sequence[Array | pa.ChunkedArray]:
+        if self.row_of_group is None:
+            return super().expand(released)
+        groups = released["group"].to_numpy().astype(np.intp)
+        return list(self.row_of_group.astype(self.encoding.dtype).take(groups, axis=1))
+
+    @property
+    def released_bytes(self) -> int:
+        return super().released_bytes if self.row_of_group is None else 2
+
+    def _count(self, cells: Array, block: Block) -> Counts:
+        return Counts.of(
+            cells, self.person.hashes(block) if self.person.columns else None, self.most
+        )
+
+
+class FittedGrouped(Perturbed):
+    clips = True
+    transform: GroupedTransform
+
+    def guarantee(self) -> Guarantee:
+        """Once rows have been written, the count of their cells has the last word."""
+        cells = self.measured.cells if self.measured and self.measured.cells else self._cells
+        reason = among(cells.smallest)
+        if cells.overflowed:
+            reason = (
+                f"groups and kept values make over {MOST_CELLS:,} combinations, too many to check"
+            )
+        risk = risk_of(
+            self.survey, self._audit, 1 / cells.smallest, reason, "all rows", cells.smallest
+        )
+        rarest = {} if risk.is_acceptable else count_rarest_kept(self.survey)
+        return Groups(self.survey, risk, rarest, self.transform.step.size)
+
+    def _transform(self, plain: Transform) -> GroupedTransform:
+        """With its thin cells merged. Leaves in `_cells` a count that no cell falls below."""
+        survey, steps, keep = self.survey, plain.chain.steps, self.roles.keep
+        at, step = [(i, s) for i, s in enumerate(steps) if isinstance(s, Microaggregate)][-1]
+        if survey.population.people < step.size:
+            raise InputError(
+                f"The source has {survey.population.people} people, too few for one group of "
+                f"{step.size}. Release it together with another batch."
+            )
+        needed = max(step.size, people_needed(self.job.max_risk))
+        transform = GroupedTransform(
+            **vars(plain),
+            before=Chain(steps[:at]),
+            step=step,
+            after=Chain(steps[at + 1 :]),
+            keep=keep,
+            person=survey.population.person,
+            most=needed if keep else PEOPLE_COUNTED * needed,  # Kept values make many more cells.
+        )
+        if self.rows >= 2 * len(survey.sample) and not keep and not transform.before.draws_per_row:
+            # A group that is full in the sample is full in the table, which saves a pass.
+            self._cells = Counts.of(transform.cells(survey.sample, None))
+            if len(self._cells.ids) == len(step.centres_) and self._cells.smallest >= needed:
+                return transform
+        cells = survey.table.reduce(
+            "Counting groups", transform.sources, transform.count_cells, plain.width
+        )
+        moves = Moves.filling(cells, step.centres_, step.size)
+        self._cells = cells.renamed(moves.destinations)
+        return replace(transform, moves=moves)
+
+    def _write(self, writer: Writer) -> tuple[Measured, Parts]:
+        writer = replace(writer, salt_each_row=True)
+        return writer.write_mixed(self.survey.table, self.rows, self.kept_bytes)
+
+
+@dataclass(frozen=True, repr=False)
+class Groups(Gated):
+    size: int
+
+    @property
+    def privacy(self) -> Privacy:
+        risk, unit = self.risk, "people" if self.risk.person else "rows"
+        statement = (
+            f"The smallest group has {risk.smallest_cell:,} or more {unit} who look alike, and an "
+            f"attacker finds at most {in_a_hundred(risk.reidentification)} in 100 (the limit is "
+            f"{risk.limit * 100:g}). What a group has in common isn't hidden."
+        )
+        return Privacy("groups", statement, "person" if risk.person else "row")
+
+    @property
+    def _anyway(self) -> float:
+        return math.ceil(self.risk.reidentification * 100) / 100
+
+    def _better_method(self, needed: int) -> str | None:
+        if needed > self.size:
+            return f"For larger groups, use microaggregate:size={needed} in --method."
+        return None

@@ -1,0 +1,104 @@
+"""Linking real rows: people and labels go to buckets by the identifier's keyed hash, and meet."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.engine.buckets import buckets_for, deal
+from ppdm_dask.errors import InputError
+from ppdm_dask.keys.pseudonyms import Pseudonyms
+from ppdm_dask.mechanisms.linking import (
+    LABEL,
+    Labels,
+    Linked,
+    Linker,
+    labelled_rows,
+    no_labels,
+    one_label_each,
+)
+from ppdm_dask.mechanisms.perturbation.survey import Population
+from ppdm_dask.people.everyone import read_one_of
+from ppdm_dask.people.person import Person
+from ppdm_dask.sources import Block
+from ppdm_dask.summary import Array
+
+HASH, PERSON = ["\0high", "\0low"], "\0person"
+BYTES_OF_A_LABEL = 32
+
+Parcel = dict[str, list[pa.Table]]
+
+
+def join_by_pseudonym(
+    population: Population, pseudonyms: Pseudonyms, labels: Labels, linker: Linker
+) -> Linked:
+    table, row_bytes = population.table, 72 + 8 * len(linker.columns)
+    size = population.rows * row_bytes + labels.table.count_rows() * BYTES_OF_A_LABEL
+    join = _Join(pseudonyms, labels.columns[0], population.person, linker, buckets_for(size))
+    readers = (
+        table.reader(
+            [*linker.columns, join.identifier, *population.person.columns], join.send_people
+        ),
+        labels.table.reader(labels.columns, join.send_labels),
+    )
+    tasks = [(0, partition) for partition in table.partitions(held_per_row=row_bytes)]
+    tasks += [(1, part) for part in labels.table.partitions(held_per_row=BYTES_OF_A_LABEL)]
+    send = partial(read_one_of, readers)
+    linked: Linked = (
+        table.runner.shuffle("Linking", send, tasks, join.receive, join.buckets) or Linked()
+    )
+    if not (linked.parts or linked.strangers):
+        raise no_labels()
+    if not linked.parts:
+        raise InputError(
+            "No pseudonym in the labels belongs to anyone in the source. "
+            "Check that the key and the source are the ones that made the release."
+        )
+    return linked._replace(rows=population.rows, unmatched=population.unmatched)
+
+
+@dataclass(frozen=True, repr=False)
+class _Join:
+    pseudonyms: Pseudonyms
+    identifier: str
+    person: Person
+    linker: Linker
+    buckets: int
+
+    def send_people(self, block: Block) -> dict[int, Parcel]:
+        """Text stays coded, so that a long category takes no more room than in a release."""
+        table = block.table.append_column(PERSON, [self.person.hashes(block)])
+        if table[self.identifier].null_count:
+            table = table.filter(table[self.identifier].is_valid())
+        hashes = (
+            self.pseudonyms.hashes(table[self.identifier]) if table else np.zeros((0, 2), np.uint64)
+        )
+        return self._deal("people", hashes, table.select([*self.linker.columns, PERSON]))
+
+    def send_labels(self, block: Block) -> dict[int, Parcel]:
+        table = labelled_rows(block)
+        hashes = self.pseudonyms.open(table.column(0)) if table else np.zeros((0, 2), np.uint64)
+        return self._deal("labels", hashes, table.select([1]).rename_columns([LABEL]))
+
+    def receive(self, bucket: int, parcel: Parcel) -> Linked:
+        if "labels" not in parcel:
+            return Linked()
+        labels, conflicts = one_label_each(pa.concat_tables(parcel["labels"]))
+        if "people" not in parcel:
+            return Linked(strangers=len(labels), conflicts=conflicts)
+        people = pa.concat_tables(parcel["people"]).combine_chunks()
+        left = people.select(HASH).append_column("row", [np.arange(len(people))])
+        right = labels.append_column("match", [np.arange(len(labels))])
+        matches = left.join(right, HASH, join_type="inner", use_threads=False).sort_by("row")
+        strangers = int(
+            (np.bincount(matches["match"].to_numpy(), minlength=len(labels)) == 0).sum()
+        )
+        rows = people.take(matches["row"])
+        linked = self.linker.write(bucket, rows, matches[LABEL], rows[PERSON].to_numpy())
+        return linked._replace(strangers=strangers, conflicts=conflicts)
+
+    def _deal(self, side: str, hashes: Array, table: pa.Table) -> dict[int, Parcel]:
+        keyed = pa.table([*hashes.T.copy(), *table.columns], [*HASH, *table.column_names])
+        dealt = deal(keyed, (hashes[:, 0] % self.buckets).astype(np.intp), self.buckets)
+        return {bucket: {side: tables} for bucket, tables in dealt.items()}

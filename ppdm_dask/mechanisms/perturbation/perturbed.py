@@ -1,0 +1,228 @@
+"""What the mechanisms that release real rows have in common."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from functools import cached_property, partial
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ppdm_dask.arrow import coded
+from ppdm_dask.attacks import Audit
+from ppdm_dask.attacks.exposure import Exposure
+from ppdm_dask.attacks.people import People
+from ppdm_dask.columns.encoding import Encoding
+from ppdm_dask.columns.kinds import Style
+from ppdm_dask.columns.roles import Roles
+from ppdm_dask.errors import InputError
+from ppdm_dask.job import Job
+from ppdm_dask.keys.hashing import row_hashes
+from ppdm_dask.keys.pseudonyms import Pseudonyms
+from ppdm_dask.location import Location
+from ppdm_dask.measures import Distortion
+from ppdm_dask.measures.differences import Differences
+from ppdm_dask.measures.quality import Preview, classes_of
+from ppdm_dask.measures.ranks import RankChanges
+from ppdm_dask.mechanisms.description import Description, describe_columns, describe_people
+from ppdm_dask.mechanisms.linking import Labels, Linked, Linker
+from ppdm_dask.mechanisms.mechanism import (
+    Batch,
+    Choices,
+    Fitted,
+    Mechanism,
+    Written,
+    roles_in_release,
+)
+from ppdm_dask.mechanisms.perturbation.fitting import (
+    check_drift,
+    fit_encoding,
+    fit_steps,
+    tally_columns,
+)
+from ppdm_dask.mechanisms.perturbation.join import join_by_pseudonym
+from ppdm_dask.mechanisms.perturbation.survey import Population, Survey
+from ppdm_dask.mechanisms.perturbation.transform import Measured, Transform, measure_all
+from ppdm_dask.mechanisms.perturbation.writer import Writer
+from ppdm_dask.mechanisms.recipe import Recipe
+from ppdm_dask.methods.chain import Chain
+from ppdm_dask.people.dataset import Dataset
+from ppdm_dask.publish.output import Parts
+from ppdm_dask.sources.blocks import block_rows
+from ppdm_dask.summary import Array, Moments, merge
+
+
+class Perturbation(Mechanism):
+    def check(self, job: Job) -> None:
+        for option in ("epsilon", "budget"):
+            if getattr(job, option) is not None:
+                raise InputError(
+                    f"--{option} is for differential privacy, which {self.chain} doesn't give. "
+                    "Leave it out, or start the method with synthesize."
+                )
+
+    @property
+    def preparation(self) -> Hashable:
+        return Survey
+
+    def prepare(self, data: Dataset, batch: Batch) -> Survey:
+        needs = None if batch.recipe else self.chain.steps[0].needs
+        mergeable = needs if hasattr(needs, "rescaled") and needs is not Moments else None
+        return Survey.take(data, batch, mergeable)  # type: ignore[arg-type]
+
+    def choose(self, data: Dataset, batch: Batch) -> Choices:
+        return _choose(Survey.take(data, batch, None), batch.style(self.chain), clip=False)[1]
+
+    def measure(self, fits: Sequence[Fitted]) -> None:
+        ours = [fit for fit in fits if isinstance(fit, Perturbed)]
+        results = measure_all(ours[0].survey.table, [fit.transform for fit in ours])
+        for fit, measured in zip(ours, results, strict=True):
+            fit.measured = measured
+
+    def link(self, data: Dataset, batch: Batch, labels: Labels, linker: Linker) -> Linked:
+        assert batch.recipe
+        needed = batch.recipe.plan.private if batch.recipe.plan.reshapes else []
+        batch.recipe.check_columns(data.tables, data.schema, needed)
+        columns = [*linker.columns, labels.columns[0]]
+        carried = [name for name in columns if name not in batch.recipe.encoding.sources]
+        population = Population.of(data, batch, batch.recipe.plan, carried)
+        return join_by_pseudonym(population, pseudonyms_of(batch), labels, linker)
+
+
+class Perturbed(Fitted):
+    """A chain of steps, fitted to a survey or restored from the key."""
+
+    clips: ClassVar[bool]  # Whether wild values are brought in.
+    measured: Measured | None = None  # Of all rows, once they have been gone over.
+
+    def __init__(self, survey: Survey, chain: Chain) -> None:
+        batch, style = survey.batch, survey.batch.style(chain)
+        self.survey, self.job, self.rows = survey, batch.job, survey.population.rows
+        self.roles, (plan, encoding, self.description) = _choose(survey, style, self.clips)
+        if batch.recipe:
+            check_drift(encoding, self.description.columns, self.rows)
+            self.recipe, chain = batch.recipe, batch.recipe.chain()
+        else:
+            if not any(kind.varies for kind in encoding.columns):
+                raise self.roles.nothing_to_cluster()
+            fit_steps(survey, encoding, chain)
+            self.recipe = Recipe.of(batch.job, survey.data, self.roles, plan, encoding, chain)
+        self.secret = survey.secret_of(
+            [*encoding.sources, *self.roles.keep, *filter(None, [self.roles.pseudonym])]
+        )
+        kept = survey.sample.select(self.roles.keep)
+        self.kept_bytes = sum(map(decoded_bytes, kept.columns)) // len(survey.sample)
+        width = len(encoding.names) + self.kept_bytes // 4  # Kept text is written out in full.
+        self.transform = self._transform(
+            Transform(encoding, chain, self.secret.derive("noise"), width)
+        )
+        self.columns = roles_in_release(self.roles, encoding.in_file_order(self.transform.names))
+
+    @abstractmethod
+    def _transform(self, plain: Transform) -> Transform:
+        """The transform that this mechanism applies."""
+
+    @abstractmethod
+    def _write(self, writer: Writer) -> tuple[Measured, Parts]: ...
+
+    def preview(self) -> Preview:
+        """Every method of one survey is judged against the same encoding of the original."""
+        encoding, sample, label = self._reference(), self.survey.sample, self.roles.label
+        classes = classes_of(sample[label]) if label else None
+        return Preview(self._encoded(encoding), self._rehearsal, classes, self.rows)
+
+    def distortion(self) -> Distortion:
+        encoding, survey = self.transform.encoding, self.survey
+        if len(self.transform.names) != len(encoding.names):
+            return Distortion.of_other_shape()
+        original, released = self._encoded(encoding), self._rehearsal
+        is_noisy = self.measured and self.transform.chain.draws_per_row
+        if is_noisy if survey.holds_every_row else self.job.exact_ranks:
+            ranks = self.transform.exact_ranks(survey.table, self.rows)
+        else:
+            ranks = merge(map(RankChanges.of, original.T, released.T))
+        measured = self.measured and self.measured.differences
+        differences = measured or Differences.between(original, released)
+        shift, scale = encoding.units
+        rounding = 8 * np.finfo(float).eps * np.abs(shift / scale).max()  # Of the fitted means.
+        return Distortion.of(encoding.names, differences, ranks, self.rows, rounding)
+
+    def write(self, folder: Location) -> Written:
+        table = self.survey.table
+        writer = Writer(
+            self.transform,
+            folder,
+            self.secret.derive("order"),
+            table.select(self.roles.keep),
+            self.roles.pseudonym,
+            pseudonyms_of(self.survey.batch),
+            salt_each_row=False,
+            file_rows=block_rows(table.row_bytes, self.transform.width),
+        )
+        self.measured, parts = self._write(writer)
+        return Written(parts, self.columns)
+
+    def _attack(self, draw: int = 0) -> Exposure:
+        """The sample's release as attackers see it, with the noise of this draw."""
+        sample, encoding, transform = self.survey.sample, self.transform.encoding, self.transform
+        people = self.survey.once(
+            ("people", encoding.model_dump_json()),
+            partial(
+                People.of,
+                self._encoded(encoding),
+                row_hashes(sample, self.roles.keep),
+                encoding.spans,
+                self.survey.batch.secret.rng("people"),
+            ),
+        )
+        released = self._rehearse(draw) if draw else self._rehearsal
+        return Exposure(people, released, lambda rows: transform.apply(sample.take(rows), None))
+
+    @cached_property
+    def _audit(self) -> Audit:
+        return Audit.of(self._attack())
+
+    @cached_property
+    def _rehearsal(self) -> Array:
+        return self._rehearse(0)
+
+    def _rehearse(self, draw: int) -> Array:
+        return self.transform.apply(self.survey.sample, self.secret.rng("rehearsal", draw))
+
+    def _reference(self) -> Encoding:
+        batch = self.survey.batch
+        if batch.destination:
+            return self.transform.encoding
+        style = Style(batch.job.categories or "onehot", batch.job.standardize)
+        return self.survey.once("reference", lambda: fit_encoding(self.survey, style, clip=True)[0])
+
+    def _encoded(self, encoding: Encoding) -> Array:
+        return self.survey.once(
+            encoding.model_dump_json(), partial(encoding.encode, self.survey.sample)
+        )
+
+
+def _choose(survey: Survey, style: Style, clip: bool) -> tuple[Roles, Choices]:
+    data, population, recipe = survey.data, survey.population, survey.batch.recipe
+    encoding, roles = (
+        (recipe.encoding, survey.roles) if recipe else fit_encoding(survey, style, clip)
+    )
+    plan = recipe.plan if recipe else survey.plan.without(roles.left_out)
+    notes = dict.fromkeys(roles.keep, "as it is") | {roles.pseudonym or "": "keyed hash"}
+    description = Description(
+        describe_people(data, plan, population.day, list(population.unmatched)),
+        describe_columns(data, roles, plan, encoding, tally_columns(survey, encoding), notes),
+    )
+    return roles, Choices(plan, encoding, description)
+
+
+def pseudonyms_of(batch: Batch) -> Pseudonyms:
+    return Pseudonyms.of(batch.secret, bool(batch.recipe and batch.recipe.decimal_places))
+
+
+def decoded_bytes(column: pa.ChunkedArray) -> int:
+    if not pa.types.is_dictionary(column.type):
+        return int(column.nbytes)
+    entries, places = coded(column)
+    return int(np.append(pc.binary_length(entries), 0)[places].sum()) + 4 * len(column)

@@ -1,0 +1,83 @@
+"""The papers' methods alone: each row is changed by itself, and only attacks tell how well."""
+
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+
+from ppdm_dask.attacks import Audit
+from ppdm_dask.mechanisms.guarantee import Guarantee, Privacy, in_a_hundred
+from ppdm_dask.mechanisms.perturbation.gate import Gated, among, count_rarest_kept, risk_of
+from ppdm_dask.mechanisms.perturbation.perturbed import Perturbation, Perturbed
+from ppdm_dask.mechanisms.perturbation.survey import Survey
+from ppdm_dask.mechanisms.perturbation.transform import Measured, Transform
+from ppdm_dask.mechanisms.perturbation.writer import Writer
+from ppdm_dask.methods import Microaggregate
+from ppdm_dask.methods.chain import Chain
+from ppdm_dask.publish.output import Parts
+
+ENOUGH_ISOLATED = 300
+MOST_DRAWS = 20
+
+
+class Rowwise(Perturbation):
+    @classmethod
+    def suits(cls, chain: Chain) -> bool:
+        return True
+
+    def fit(self, prepared: Survey) -> "FittedRowwise":
+        return FittedRowwise(prepared, self.chain)
+
+
+class FittedRowwise(Perturbed):
+    clips = False  # The papers' methods are defined on plain z-scores.
+
+    def guarantee(self) -> Guarantee:
+        survey, audit, rarest = self.survey, self._audit, count_rarest_kept(self.survey)
+        assert audit.reidentification is not None
+        basis = "all rows" if survey.holds_every_row else "sample"
+        found = audit.reidentification, audit.worst, basis
+        if rarest and 1 / (alike := min(rarest.values())) > audit.reidentification:
+            found = 1 / alike, among(alike), "all rows"
+        return AttacksOnly(survey, risk_of(survey, audit, *found), rarest, self.transform.chain)
+
+    @cached_property
+    def _audit(self) -> Audit:
+        """A small table's most isolated 1% are a handful, and one draw of noise may hide or show
+        them by luck. So the rates are pooled over several draws."""
+        first = self._attack()
+        audit = Audit.of(first)
+        is_close = self.job.max_risk < 1 and audit.everyone <= 2 * self.job.max_risk
+        if not (is_close and self.transform.chain.draws_per_row):
+            return audit
+        draws = range(1, min(MOST_DRAWS, ENOUGH_ISOLATED // len(first.people.isolated)))
+        return audit.pooled_with(map(self._attack, draws))
+
+    def _transform(self, plain: Transform) -> Transform:
+        return plain
+
+    def _write(self, writer: Writer) -> tuple[Measured, Parts]:
+        return writer.write_in_place(self.survey.table)
+
+
+@dataclass(frozen=True, repr=False)
+class AttacksOnly(Gated):
+    chain: Chain
+
+    @property
+    def privacy(self) -> Privacy:
+        statement = (
+            f"Nothing is proven: among the most exposed people, our attackers find "
+            f"{in_a_hundred(self.risk.reidentification)} in 100 (the limit is "
+            f"{self.risk.limit * 100:g})."
+        )
+        return Privacy("attacks only", statement, "person" if self.risk.person else "row")
+
+    def _better_method(self, needed: int) -> str:
+        size = f":size={needed}" if needed > Microaggregate.size else ""
+        proven, grouped = (
+            f"{first}+{self.chain}" for first in ("synthesize", f"microaggregate{size}")
+        )
+        return (
+            f"For differential privacy, give --method {shlex.quote(proven)}. "
+            f"To hide real rows in groups, give --method {shlex.quote(grouped)}."
+        )

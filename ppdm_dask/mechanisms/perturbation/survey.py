@@ -1,0 +1,212 @@
+"""What is learned before fitting: the people, each column's kind and profile, and a sample."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.columns import names
+from ppdm_dask.columns.choosing import choose_kinds, kind_by_type, refuse_unparsed
+from ppdm_dask.columns.kinds import Kind, Log, Number
+from ppdm_dask.columns.pins import check_all_match
+from ppdm_dask.columns.profile import Profile, Profiler
+from ppdm_dask.columns.roles import Roles
+from ppdm_dask.columns.tally import Exact
+from ppdm_dask.columns.wild import Bounds
+from ppdm_dask.keys.secret import Secret
+from ppdm_dask.mechanisms.mechanism import Batch
+from ppdm_dask.people.dataset import Dataset
+from ppdm_dask.people.everyone import Everyone
+from ppdm_dask.people.person import Person
+from ppdm_dask.people.plan import Plan, TablePlan
+from ppdm_dask.people.planning import PLANNING_PEOPLE, make_plan, one_row_each
+from ppdm_dask.people.sample import Sample, draw, draw_all_tables
+from ppdm_dask.people.summarising import Summariser
+from ppdm_dask.people.views import is_sampled
+from ppdm_dask.sources import Table
+from ppdm_dask.summary import Array, Summary
+
+SAMPLE_CELLS = 2_000_000  # The attacks hold the sample many times over, so a wide one is shorter.
+FEWEST_SAMPLED = 6_000
+
+
+@dataclass(frozen=True, repr=False)
+class Population:
+    """The rows that will be released: SOURCE's own or, if they are summarised, one a person."""
+
+    table: Table
+    person: Person
+    plan: Plan | None  # None until the kinds are chosen, if there is nothing else to plan.
+    rows: int
+    people: int
+    day: int = 0
+    unmatched: Sequence[int] = (0,)
+
+    @classmethod
+    def of(
+        cls, data: Dataset, batch: Batch, plan: Plan | None, carried: Sequence[str]
+    ) -> "Population":
+        if not (plan and plan.reshapes):
+            return cls(data.source, data.person, plan, data.census.rows, data.census.people)
+        everyone = Everyone.of(data, Summariser.for_each(data, plan, data.person, carried))
+        table = batch.cleanup.enter_context(everyone.table(data))
+        rows, unmatched = everyone.count(table)
+        return cls(
+            table, replace(data.person, columns=()), plan, rows, rows, everyone.day, unmatched
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Survey:
+    data: Dataset
+    batch: Batch
+    population: Population
+    plan: Plan
+    roles: Roles
+    kinds: list[Kind]  # Of the private columns. Only a key's are fitted.
+    profile: Profile
+    sample: pa.Table  # Every row if they are few, and otherwise one for each sampled person.
+    people: Array  # The hash of each sampled row's person.
+    _cache: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def take(cls, data: Dataset, batch: Batch, extra: type[Summary] | None) -> "Survey":
+        """One pass, and another only if the sample shows that a column was first read wrongly.
+
+        `extra` is a summary that the first step needs, which that pass may be able to make.
+        """
+        roles, plan, kinds = _plan(data, batch)
+        carried = [*roles.carried, *filter(None, [roles.pseudonym])]
+        population = Population.of(data, batch, plan, carried)
+        table, is_chosen = population.table, kinds is not None
+        if kinds is None:
+            kinds = [
+                kind_by_type(table.schema.field(name), data.pins, roles.chosen)
+                for name in roles.private
+            ]
+        columns = list(dict.fromkeys([*(kind.name for kind in kinds), *carried]))
+
+        def profiler(described: Sequence[Kind]) -> Profiler:
+            numeric = all(isinstance(kind, Number) for kind in described)
+            finite = [kind.name for kind in described]
+            return Profiler(
+                described, columns, finite, population.person.hashes, extra if numeric else None
+            )
+
+        first = [
+            _unbounded(k)
+            for k in kinds
+            if is_chosen or k.name in roles.chosen or not names.is_id(k.name)
+        ]
+        size = _sample_size(batch, len(kinds))
+        sample, profile = _sample(population, columns, size, profiler(first))
+        if not is_chosen:
+            each = sample.rows.take(np.unique(sample.people, return_index=True)[1])
+            kinds, left_out = choose_kinds(each, roles.private, roles, data.pins, Exact(len(each)))
+            roles = roles.leaving_out(left_out)
+        if not batch.recipe:
+            kinds = [k.adapted(sample.rows[k.name]) if isinstance(k, Number) else k for k in kinds]
+        if any(_unbounded(kind) not in first for kind in kinds):
+            again = profiler(list(map(_unbounded, kinds)))
+            profile = table.reduce("Profiling again", [*columns, *population.person.columns], again)
+        for kind in kinds:
+            refuse_unparsed(kind, profile.unparsed.get(kind.name, 0) / profile.rows)
+        plan = plan or Plan(tables=[TablePlan(as_is=[kind.name for kind in kinds])])
+        return cls(data, batch, population, plan, roles, kinds, profile, sample.rows, sample.people)
+
+    @property
+    def table(self) -> Table:
+        return self.population.table
+
+    @property
+    def holds_every_row(self) -> bool:
+        return len(self.sample) == self.population.rows
+
+    def secret_of(self, columns: Sequence[str]) -> Secret:
+        """Differs whenever their content does, so that no two batches share their randomness."""
+        digests = (self.profile.digests[name] for name in sorted(columns))
+        return self.batch.secret.derive("batch", *digests)
+
+    @property
+    def first_rows(self) -> Array:
+        """Where in the sample each person's first row is."""
+        return np.sort(np.unique(self.people, return_index=True)[1])
+
+    def once(self, key: Any, work: Any) -> Any:
+        """What `work()` gives, shared by the methods that are fitted on this survey."""
+        if key not in self._cache:
+            self._cache[key] = work()
+        return self._cache[key]
+
+    def clip(self, bounds: Mapping[str, Bounds]) -> Profile:
+        """The profile without wild values. It takes a pass only if there are some."""
+        crossed = {n: b for n, b in bounds.items() if not b.admits(*self.profile.range_of(n))}
+        if not crossed:
+            return self.profile
+        numbers = {kind.name: kind for kind in self.kinds}
+        kinds = [
+            numbers[name].but(bounds=crossed.get(name))
+            for name in self.profile.numeric
+            if name in numbers
+        ]
+        again = self.once(
+            frozenset(crossed.items()),
+            lambda: self.table.reduce(
+                "Clipping wild values", [k.name for k in kinds], Profiler(kinds)
+            ),
+        )
+        return replace(
+            self.profile,
+            moments=again.moments,
+            numeric=again.numeric,
+            clipped=again.clipped,
+            extra=None,
+        )
+
+
+def _plan(data: Dataset, batch: Batch) -> tuple[Roles, Plan | None, list[Kind] | None]:
+    if batch.recipe:
+        return data.roles, batch.recipe.plan, list(batch.recipe.encoding.columns)
+    if data.summaries is None and data.as_of is None and len(data.tables) == 1:
+        check_all_match(data.pins.kinds, data.roles.private, "private column")
+        return data.roles, None, None
+    rate = min(PLANNING_PEOPLE / data.census.people, 1)
+    samples, people, _ = draw_all_tables(data, data.roles.private, data.person, rate)
+    plan, kinds, left_out = make_plan(data, samples, data.person, Exact(len(people)))
+    # The papers' steps take a logarithm only where --column asks for one.
+    plain = [
+        Number(name=k.name, weight=k.weight) if isinstance(k, Log) and not k.pinned else k
+        for k in kinds
+    ]
+    return data.roles.leaving_out(left_out), plan, plain
+
+
+def _unbounded(kind: Kind) -> Kind:
+    """As it is profiled. The reason for choosing it changes nothing there."""
+    return kind.but(why="", **({"bounds": None} if isinstance(kind, Number) else {}))
+
+
+def _sample_size(batch: Batch, columns: int) -> int:
+    if "sample" in batch.job.given():
+        return batch.job.sample
+    return min(batch.job.sample, max(SAMPLE_CELLS // max(columns, 1), FEWEST_SAMPLED))
+
+
+def _sample(
+    population: Population, columns: Sequence[str], size: int, profiler: Profiler
+) -> tuple[Sample, Profile]:
+    table, person = (
+        population.table,
+        population.person.salted(population.person.secret.derive("sample")),
+    )
+    # A little more than is needed, since the people are counted only roughly and drawn by chance.
+    rate = 1.0 if population.rows <= size else min((1.05 * size + 50) / population.people, 1)
+    drawn, profile = draw(
+        table, columns, partial(is_sampled, person, rate), person, profiler, "Profiling"
+    )
+    if population.rows <= size:
+        return Sample.of_all_rows(drawn, columns, person), profile
+    return Sample(*one_row_each(drawn, columns, person), rate).first(size), profile

@@ -1,0 +1,109 @@
+"""The pass that writes the release, with its rows and files in an order that tells nothing."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.engine.buckets import buckets_for, deal
+from ppdm_dask.keys.pseudonyms import DIGITS, Pseudonyms, draw_salts
+from ppdm_dask.keys.secret import Secret
+from ppdm_dask.location import Location
+from ppdm_dask.mechanisms.perturbation.transform import Measured, Transform
+from ppdm_dask.publish.output import Parts, restore_types, write_part
+from ppdm_dask.sources import Block, Table
+from ppdm_dask.sources.blocks import block_rows
+
+FEWEST_BUCKETS = 8
+BYTES_TO_PERMUTE_A_ROW = 16
+_PSEUDONYM, _KEPT = "pseudonym", "kept "  # On the way, so that no name of the user's can clash.
+
+
+@dataclass(frozen=True, repr=False)
+class Writer:
+    transform: Transform
+    folder: Location
+    secret: Secret  # Of this batch.
+    kept: pa.Schema
+    pseudonym: str | None
+    pseudonyms: Pseudonyms
+    # A pseudonym that repeats would tie a person's groups together, and so single them out.
+    salt_each_row: bool
+    file_rows: int
+
+    @property
+    def sources(self) -> list[str]:
+        return [*self.transform.sources, *self.kept.names, *filter(None, [self.pseudonym])]
+
+    def write_in_place(self, table: Table) -> tuple[Measured, Parts]:
+        """Each block as a file, shuffled within itself."""
+        partitions = list(table.partitions(self.transform.width))
+        # Even the files' times must not follow the source's order.
+        turns = self.secret.rng("turns").permutation(len(partitions))
+        task = table.reader(self.sources, self._write_block)
+        return table.runner.reduce("Writing", task, [partitions[turn] for turn in turns])
+
+    def write_mixed(self, table: Table, rows: int, kept_bytes: int) -> tuple[Measured, Parts]:
+        """Each row to a random bucket, so that every file mixes all partitions."""
+        if table.is_shuffled:
+            return self.write_in_place(table)
+        row_bytes = self.transform.released_bytes + kept_bytes + (DIGITS + 4) * bool(self.pseudonym)
+        buckets = buckets_for(rows * (row_bytes + BYTES_TO_PERMUTE_A_ROW))
+        blocks = math.ceil(rows / block_rows(table.row_bytes, self.transform.width))
+        buckets = max(buckets, min(blocks, FEWEST_BUCKETS))
+        send = table.reader(self.sources, _Sender(self, buckets))
+        partitions = table.partitions(self.transform.width, row_bytes)
+        return table.runner.shuffle_with_summary(
+            "Writing", send, partitions, self._receive, buckets
+        )
+
+    def released(self, block: Block) -> tuple[Measured, pa.Table]:
+        table, (measured, columns) = block.table, self.transform.release(block)
+        carried = {_KEPT + name: table[name] for name in self.kept.names}
+        if self.pseudonym:
+            salting = self.secret.derive("salt")
+            if self.salt_each_row:
+                salts = draw_salts(salting.derive(block.start), len(table))
+            else:
+                salts = draw_salts(salting, 1).repeat(len(table))
+            carried[_PSEUDONYM] = self.pseudonyms.make(table[self.pseudonym], salts)
+        return measured, pa.table(columns | carried)
+
+    def _write_block(self, block: Block) -> tuple[Measured, Parts]:
+        measured, rows = self.released(block)
+        return measured, self._write_shuffled(rows, block.start)
+
+    def _receive(self, bucket: int, tables: list[pa.Table]) -> Parts:
+        return self._write_shuffled(pa.concat_tables(tables).combine_chunks(), bucket)
+
+    def _write_shuffled(self, rows: pa.Table, number: int) -> Parts:
+        order = self.secret.rng("rows", number).permutation(len(rows))
+        parts: Parts = {}
+        for index, positions in enumerate(
+            np.array_split(order, math.ceil(len(rows) / self.file_rows))
+        ):
+            table, dense = self._finish(rows.take(positions))
+            parts |= write_part(self.folder, self.secret.tag("file", number, index), table, dense)
+        return parts
+
+    def _finish(self, rows: pa.Table) -> tuple[pa.Table, list[str]]:
+        names = self.transform.names
+        by_name = dict(zip(names, self.transform.expand(rows), strict=True))
+        columns = {self.pseudonym: rows[_PSEUDONYM]} if self.pseudonym else {}
+        columns |= {name: by_name[name] for name in self.transform.encoding.in_file_order(names)}
+        kept = pa.table({name: rows[_KEPT + name] for name in self.kept.names})
+        return pa.table(columns | restore_types(kept, self.kept)), list(columns)
+
+
+@dataclass(frozen=True, repr=False)
+class _Sender:
+    writer: Writer
+    buckets: int
+
+    def __call__(self, block: Block) -> tuple[dict[int, list[pa.Table]], Measured]:
+        measured, rows = self.writer.released(block)
+        buckets = self.writer.secret.rng("bucket", block.start).integers(
+            self.buckets, size=len(rows)
+        )
+        return deal(rows, buckets, self.buckets), measured

@@ -1,0 +1,120 @@
+"""Each cluster described in the source's own units, but never from the rows of only a few."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.arrow import coded
+from ppdm_dask.columns.kinds import Date, Kind, Number, Shares
+from ppdm_dask.columns.sketches import Commonest
+from ppdm_dask.columns.tally import FEWEST_TO_NAME
+from ppdm_dask.errors import InputError
+from ppdm_dask.summary import Array, merge
+
+MAX_LABELS = 1_000
+CATEGORIES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Portrait:
+    cluster: Any
+    size: int
+    means: dict[str, float | str | None]  # A date's mean is ISO text, in UTC.
+    commonest: dict[str, dict[str, float]]  # For each category, values and their shares.
+
+
+@dataclass(frozen=True, repr=False)
+class Total:
+    """A sum over some of a cluster's rows, with enough of their people to tell if they are few."""
+
+    sum: float
+    rows: int
+    people: frozenset[int]
+
+    @classmethod
+    def of(cls, values: Array, people: Array) -> "Total":
+        some = set(people[: 2 * FEWEST_TO_NAME].tolist())
+        if len(some) < FEWEST_TO_NAME:
+            some = set(np.unique(people)[:FEWEST_TO_NAME].tolist())
+        return cls(float(values.sum(dtype=np.float64)), len(values), frozenset(some))
+
+    def __add__(self, other: "Total") -> "Total":
+        people = self.people if self.may_be_shown else self.people | other.people
+        return Total(self.sum + other.sum, self.rows + other.rows, people)
+
+    @property
+    def may_be_shown(self) -> bool:
+        return len(self.people) >= FEWEST_TO_NAME
+
+
+@dataclass(frozen=True, repr=False)
+class ClusterTotals:
+    everyone: Total
+    amounts: dict[str, Total]
+    shares: dict[tuple[str, str], Total]  # By column and value.
+    commonest: dict[str, Commonest]
+
+    def __add__(self, other: "ClusterTotals") -> "ClusterTotals":
+        return ClusterTotals(*merge([tuple(vars(self).values()), tuple(vars(other).values())]))
+
+    def portrait(self, label: Any, kinds: Sequence[Kind]) -> Portrait:
+        size, means, commonest = self.everyone.rows, {}, {}
+        for kind in kinds:
+            name = kind.name
+            if isinstance(kind, Number):
+                means[name] = _mean(self.amounts[name], kind)
+                continue
+            if isinstance(kind, Shares):
+                totals = ((value, self.shares[name, value]) for value in kind.named)
+                ranked = sorted(
+                    ((v, t.sum) for v, t in totals if t.may_be_shown), key=lambda e: -e[1]
+                )
+            else:
+                ranked = [*self.commonest[name].nameable()]
+            commonest[name] = {value: rows / size for value, rows in ranked[:CATEGORIES_SHOWN]}
+        return Portrait(label, size, means, commonest)
+
+
+def total_by_cluster(
+    rows: pa.Table, kinds: Sequence[Kind], labels: pa.ChunkedArray, people: Array
+) -> dict[Any, ClusterTotals]:
+    names, cluster = coded(labels)
+    check_label_count(len(names))
+    order = np.argsort(cluster.astype(np.int16), kind="stable")
+    members = np.split(order, np.cumsum(np.bincount(cluster, minlength=len(names)))[:-1])
+    values = [kind.read(rows[kind.name]) for kind in kinds]
+    return {
+        label: _totals(kinds, values, own, people[own])
+        for label, own in zip(names.to_pylist(), members, strict=True)
+        if len(own)
+    }
+
+
+def check_label_count(count: int) -> None:
+    if count > MAX_LABELS:
+        raise InputError(f"The labels take over {MAX_LABELS:,} values. Check --label-column.")
+
+
+def _totals(kinds: Sequence[Kind], columns: list[Any], rows: Array, people: Array) -> ClusterTotals:
+    totals = ClusterTotals(Total.of(np.ones(len(rows), bool), people), {}, {}, {})
+    for kind, column in zip(kinds, columns, strict=True):
+        values = column.take(rows, 0) if isinstance(column, np.ndarray) else column.take(rows)
+        if isinstance(kind, Number):
+            present = ~np.isnan(values)
+            totals.amounts[kind.name] = Total.of(values[present], people[present])
+        elif isinstance(kind, Shares):
+            for value, shares in zip(kind.named, values.T, strict=False):
+                totals.shares[kind.name, value] = Total.of(shares[shares > 0], people[shares > 0])
+        else:
+            totals.commonest[kind.name] = Commonest.of(*coded(pa.chunked_array([values])), people)
+    return totals
+
+
+def _mean(total: Total, kind: Number) -> float | str | None:
+    if not (total.may_be_shown and np.isfinite(total.sum)):
+        return None
+    mean = total.sum / total.rows
+    return str(np.datetime64(round(mean), "s")) if isinstance(kind, Date) else mean

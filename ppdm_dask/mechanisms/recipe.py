@@ -1,0 +1,148 @@
+"""Everything that a key holds beside its secret: how its first batch was made."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from ppdm_dask.columns.encoding import Encoding
+from ppdm_dask.columns.kinds import Kind
+from ppdm_dask.columns.pins import Pins, check_all_match, look_up
+from ppdm_dask.columns.private_fit import NOTHING_TO_NAME
+from ppdm_dask.columns.roles import Roles
+from ppdm_dask.errors import InputError
+from ppdm_dask.job import Job
+from ppdm_dask.methods.chain import Chain
+from ppdm_dask.people.dataset import Dataset
+from ppdm_dask.people.identify import NO_PERSON
+from ppdm_dask.people.plan import Plan
+from ppdm_dask.people.summaries import AUTO, parse_summaries
+from ppdm_dask.sources import Table
+
+
+class Recipe(BaseModel, frozen=True, extra="forbid", defer_build=True):
+    keep: list[str]
+    pseudonym: str | None
+    person: list[str] | None  # None if no column was given or found, so each batch looks again.
+    left_out: dict[str, str]
+    plan: Plan
+    encoding: Encoding
+    method: list[dict[str, Any]]
+    fitted: list[dict[str, Any]]
+    decimal_places: bool = False  # See `Pseudonyms`.
+
+    @classmethod
+    def of(
+        cls, job: Job, data: Dataset, roles: Roles, plan: Plan, encoding: Encoding, chain: Chain
+    ) -> "Recipe":
+        return cls(
+            keep=list(roles.keep),
+            pseudonym=roles.pseudonym,
+            person=list(data.person.columns) if data.person.columns or job.person else None,
+            left_out=roles.left_out,
+            plan=plan,
+            encoding=encoding,
+            method=chain.tables(),
+            fitted=[step.state() for step in chain.steps],
+        )
+
+    def chain(self) -> Chain:
+        """Fitted."""
+        chain = Chain.parse(self.method)
+        for step, state in zip(chain.steps, self.fitted, strict=True):
+            step.restore(state)
+        return chain
+
+    @property
+    def readers(self) -> list[Kind]:
+        """The kinds of the columns that are read from the tables."""
+        as_is = {name for table in self.plan.tables for name in table.as_is}
+        summarised = [kind for table in self.plan.tables for kind in table.kinds]
+        return [*(kind for kind in self.encoding.columns if kind.name in as_is), *summarised]
+
+    def complete(self, job: Job) -> Job:
+        """The job with what it leaves unsaid taken from the key, which it must not contradict."""
+        person = job.person if self.person is None else tuple(self.person) or (NO_PERSON,)
+        ours = {
+            "method": self.method,
+            "private": self.plan.private,
+            "keep": self.keep,
+            "pseudonym": self.pseudonym,
+            "person": person,
+            "categories": self.encoding.categories,
+            "standardize": self.encoding.standardize,
+        }
+        for name, theirs in job.given().items():
+            if name in ours and theirs is not None and not self._agrees(name, theirs, ours[name]):
+                shown = str(self.chain()) if name == "method" else ours[name] or "none"
+                raise _contradiction(f"was made with {name} = {shown!r}")
+        if self.person is None and self.pseudonym and job.person_columns == ():
+            raise _contradiction(f"tells people apart by {self.pseudonym!r}")
+        transformed = [*self.plan.private, self.pseudonym]
+        for name in [*job.drop, *filter(None, [job.label])]:
+            if name in transformed or (name in self.keep and name in job.drop):
+                raise _contradiction(f"releases the column {name!r}")
+        self._check_pins(Pins.parse(job.columns))
+        if job.summarise is not None:
+            self._check_summaries(parse_summaries(job.summarise))
+        if job.as_of and not self.plan.has_time:
+            raise _contradiction("summarises no events, so --as-of has nothing to count back from")
+        return job.updated(**ours)
+
+    def check_columns(
+        self, tables: Sequence[Table], schema: pa.Schema, needed: Sequence[str]
+    ) -> None:
+        blank = {name for table in tables for name in table.blank}  # Any type will do for these.
+        for name in needed:
+            if name not in schema.names:
+                raise lacking(name)
+        for kind in (kind for kind in self.readers if kind.name in schema.names):
+            found = schema.field(kind.name).type
+            if not (kind.accepts(found) or kind.name in blank or found == pa.null()):
+                raise InputError(
+                    f"Column {kind.name!r} is {found}, but was a {kind.kind} when the key was "
+                    "made. Convert the column, or start a new key."
+                )
+
+    def _agrees(self, name: str, theirs: Any, ours: Any) -> bool:
+        if name == "method":
+            return bool(Chain.parse(theirs).tables() == ours)
+        if name == "private":  # A column that was asked for may have proved to hold nothing.
+            return set(ours) <= set(theirs) <= {*ours, *self.left_out} - self._not_asked_for()
+        return bool(set(theirs) == set(ours) if name in ("keep", "person") else theirs == ours)
+
+    def _not_asked_for(self) -> set[str]:
+        return {name for name, why in self.left_out.items() if why != NOTHING_TO_NAME}
+
+    def _check_pins(self, pins: Pins) -> None:
+        kinds = {kind.name: kind for kind in [*self.encoding.columns, *self.readers]}
+        check_all_match(pins.kinds, [*kinds, *self.left_out], "private column")
+        for kind in self.encoding.columns:
+            pinned = pins.of(kind.name) if kind.name not in self.plan.private else None
+            if pinned and pinned.kind != kind.kind and kind.name in pins.kinds:
+                raise _contradiction(f"reads {kind.name!r} as {kind}")
+        for kind in self.readers:
+            pinned = pins.of(kind.name)
+            if pinned and pinned.kind != "shares" and pinned.settings() != kind.settings():
+                raise _contradiction(f"reads {kind.name!r} as {kind}")
+
+    def _check_summaries(self, asked: dict[str, list[str]]) -> None:
+        if not self.plan.reshapes:
+            raise _contradiction("doesn't summarise")
+        for table in self.plan.tables:
+            for name in [*table.as_is, *(kind.name for kind in table.kinds)]:
+                ours = [summary.how for summary in table.summaries if summary.column == name]
+                if look_up(asked, name) not in (None, [AUTO], ours):
+                    raise _contradiction(f"summarises {name!r} by {'/'.join(ours) or 'nothing'}")
+
+
+def lacking(column: str) -> InputError:
+    return InputError(
+        f"The source lacks the column {column!r}, which the key was made with. "
+        "Add the column, or start a new key."
+    )
+
+
+def _contradiction(fact: str) -> InputError:
+    return InputError(f"The settings contradict the key, which {fact}. Match it, or use a new key.")

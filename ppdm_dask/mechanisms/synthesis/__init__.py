@@ -1,0 +1,1 @@
+"""The mechanism that releases no real row, but draws rows from a differentially private fit."""

@@ -1,0 +1,222 @@
+"""Reductions of each person's rows, in three steps, so that partitions can work apart.
+
+`of` reduces a block's rows to a state for each person in it, `combine` merges states of the same
+person, and `finish` gives the value. Every `combine` is associative and commutative, but for the
+rounding of sums, so the result doesn't depend on how the rows were partitioned.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.arrow import whole
+from ppdm_dask.keys.hashing import row_hashes
+from ppdm_dask.summary import Array
+
+State = Sequence[Any]  # NumPy or Arrow arrays, each with an entry for each person.
+
+MOST_DISTINCT = 100_000  # A count of distinct values stops here, so that no person fills a worker.
+
+
+class Groups:
+    """Rows, grouped by their person."""
+
+    def __init__(self, people: Array) -> None:
+        self.people, self.of_row = np.unique(people, return_inverse=True)
+
+    def __len__(self) -> int:
+        return len(self.people)
+
+    def sum(self, values: Array) -> Array:
+        return np.bincount(self.of_row, values, len(self))
+
+    def count(self, weights: Array | None = None) -> Array:
+        return narrow(np.bincount(self.of_row, weights, len(self)))
+
+    def extreme(self, which: np.ufunc, values: Array) -> Array:
+        """`which` is such as `np.fmin`."""
+        result = np.empty(len(self), values.dtype)
+        result[self.of_row] = values
+        which.at(result, self.of_row, values)
+        return result
+
+    def first(self, *keys: Array) -> Array:
+        """For each person, a row that is lowest by the first key, and by the next among ties."""
+        rows = np.arange(len(self.of_row))
+        for key in keys:
+            lowest, groups = np.empty(len(self), key.dtype), self.of_row[rows]
+            lowest[groups] = key[rows]
+            np.minimum.at(lowest, groups, key[rows])
+            rows = rows[key[rows] == lowest[groups]]
+        chosen = np.empty(len(self), np.intp)
+        chosen[self.of_row[rows]] = rows
+        return chosen
+
+
+def narrow(counts: Array) -> Array:
+    """In the smallest type that holds them, as most of what is shuffled is small counts."""
+    return counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
+
+
+class Combiner(ABC):
+    @abstractmethod
+    def of(self, rows: pa.Table, groups: Groups) -> State: ...
+
+    @abstractmethod
+    def combine(self, state: State, groups: Groups) -> State: ...
+
+    def finish(self, state: State) -> Sequence[Any]:
+        """One column or more, in NumPy or Arrow."""
+        return state
+
+
+@dataclass(frozen=True)
+class Count(Combiner):
+    def of(self, rows: pa.Table, groups: Groups) -> State:
+        return [groups.count()]
+
+    def combine(self, state: State, groups: Groups) -> State:
+        return [groups.count(np.asarray(state[0]))]
+
+    def finish(self, state: State) -> Sequence[Any]:
+        return [np.asarray(state[0], np.float64)]
+
+
+@dataclass(frozen=True)
+class Sum(Combiner):
+    column: str
+
+    def of(self, rows: pa.Table, groups: Groups) -> State:
+        values = np.asarray(rows[self.column], np.float64)
+        absent = np.isnan(values)
+        if not absent.any():
+            return [groups.sum(values), groups.count()]
+        return [groups.sum(np.where(absent, 0, values)), groups.count(~absent)]
+
+    def combine(self, state: State, groups: Groups) -> State:
+        return [groups.sum(np.asarray(state[0])), groups.count(np.asarray(state[1]))]
+
+    def finish(self, state: State) -> Sequence[Any]:
+        return [np.asarray(state[0])]
+
+
+@dataclass(frozen=True)
+class Mean(Sum):
+    @np.errstate(invalid="ignore")
+    def finish(self, state: State) -> Sequence[Any]:
+        return [np.asarray(state[0]) / np.asarray(state[1])]
+
+
+@dataclass(frozen=True)
+class Extreme(Combiner):
+    column: str
+    which: np.ufunc  # `np.fmin` or `np.fmax`, which pass over NaN.
+
+    def of(self, rows: pa.Table, groups: Groups) -> State:
+        return self.combine([rows[self.column]], groups)
+
+    def combine(self, state: State, groups: Groups) -> State:
+        return [groups.extreme(self.which, np.asarray(state[0], np.float64))]
+
+
+@dataclass(frozen=True)
+class Pick(Combiner):
+    """The `columns` of the row that is lowest in the columns `by`; of any row if there are none."""
+
+    columns: Sequence[str]
+    by: Sequence[str] = ()
+    skip_missing: bool = False  # Whether a row with a value goes before one without.
+
+    def of(self, rows: pa.Table, groups: Groups) -> State:
+        values = [rows[name] for name in self.columns]
+        absent = [values[0].is_null(nan_is_null=True)] if self.skip_missing else []
+        return self.combine([*values, *absent, *(rows[name] for name in self.by)], groups)
+
+    def combine(self, state: State, groups: Groups) -> State:
+        chosen = groups.first(*map(np.asarray, state[len(self.columns) :]))
+        return [column.take(chosen) for column in state]
+
+    def finish(self, state: State) -> Sequence[Any]:
+        return state[: len(self.columns)]
+
+
+@dataclass(frozen=True)
+class Varies(Combiner):
+    """Whether a person's rows hold more than one value."""
+
+    column: str
+
+    def of(self, rows: pa.Table, groups: Groups) -> State:
+        hashed = _hashes(rows, self.column)
+        return self.combine([hashed, hashed], groups)
+
+    def combine(self, state: State, groups: Groups) -> State:
+        low, high = map(np.asarray, state)
+        return [groups.extreme(np.fmin, low), groups.extreme(np.fmax, high)]
+
+    def finish(self, state: State) -> Sequence[Any]:
+        return [np.asarray(state[0]) < np.asarray(state[1])]
+
+
+@dataclass(frozen=True)
+class CountDistinct(Combiner):
+    column: str
+
+    def of(self, rows: pa.Table, groups: Groups) -> State:
+        hashed = _hashes(rows, self.column)
+        present = ~np.isnan(hashed)
+        return _sets(groups.of_row[present], hashed[present], len(groups))
+
+    def combine(self, state: State, groups: Groups) -> State:
+        sets = whole(state[0])
+        owners = groups.of_row.repeat(np.asarray(sets.value_lengths()))
+        return _sets(owners, np.asarray(sets.flatten()), len(groups))
+
+    def finish(self, state: State) -> Sequence[Any]:
+        return [np.asarray(whole(state[0]).value_lengths(), np.float64)]
+
+
+@dataclass(frozen=True)
+class CountValues(Combiner):
+    """The share of a person's rows that has each of the codes from 0 to `values` - 1."""
+
+    column: str
+    values: int
+
+    def of(self, rows: pa.Table, groups: Groups) -> State:
+        cells = np.asarray(rows[self.column], np.intp) * len(groups) + groups.of_row
+        return list(
+            narrow(np.bincount(cells, None, self.values * len(groups))).reshape(self.values, -1)
+        )
+
+    def combine(self, state: State, groups: Groups) -> State:
+        return [groups.count(np.asarray(counts)) for counts in state]
+
+    def finish(self, state: State) -> Sequence[Any]:
+        counts = np.column_stack([np.asarray(each, np.float64) for each in state])
+        return [counts / counts.sum(axis=1, keepdims=True)]
+
+
+def _hashes(rows: pa.Table, name: str) -> Array:
+    """Floats that are equal where the values are, and NaN where a value is missing."""
+    column = rows[name]
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return np.asarray(column, np.float64)
+    if pa.types.is_timestamp(column.type):
+        return np.asarray(column.cast(pa.int64()), np.float64)
+    hashed = (row_hashes(rows, [name]) >> np.uint64(11)).astype(np.float64)
+    return np.where(np.asarray(column.is_null()), np.nan, hashed)
+
+
+def _sets(owners: Array, values: Array, people: int) -> State:
+    order = np.lexsort([values, owners])
+    owners, values = owners[order], values[order]
+    new = np.append(True, (owners[1:] != owners[:-1]) | (values[1:] != values[:-1]))[: len(order)]
+    owners, values = owners[new], values[new]
+    few = np.arange(len(owners)) - owners.searchsorted(owners) < MOST_DISTINCT
+    offsets = owners[few].searchsorted(np.arange(people + 1))
+    return [pa.LargeListArray.from_arrays(offsets, values[few])]

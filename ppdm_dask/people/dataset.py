@@ -1,0 +1,95 @@
+"""A run's input: SOURCE and the tables joined to it, with their roles and their people."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+import pyarrow as pa
+
+from ppdm_dask.columns.pins import Pins
+from ppdm_dask.columns.roles import Roles
+from ppdm_dask.errors import InputError
+from ppdm_dask.people.census import Census
+from ppdm_dask.people.person import Person
+from ppdm_dask.people.plan import Plan
+from ppdm_dask.people.views import Renamed
+from ppdm_dask.sources import Table
+
+
+@dataclass(frozen=True, repr=False)
+class Dataset:
+    tables: Sequence[Table]  # SOURCE, which decides who is released, and then the joined ones.
+    owners: dict[str, int]  # For each column, the number of the table that it is read from.
+    roles: Roles
+    person: Person
+    census: Census  # Of SOURCE.
+    pins: Pins
+    summaries: dict[str, list[str]] | None  # What --summarise asks for, if it was given.
+    as_of: date | None
+
+    @property
+    def source(self) -> Table:
+        return self.tables[0]
+
+    @property
+    def schema(self) -> pa.Schema:
+        return schema_of(self.tables, self.owners)
+
+    def among(self, table: int, names: Iterable[str]) -> list[str]:
+        """Those of the columns that are this table's."""
+        return [name for name in names if self.owners.get(name) == table]
+
+    def leaving_out(self, name: str, reason: str) -> "Dataset":
+        pins = Pins({pinned: kind for pinned, kind in self.pins.kinds.items() if pinned != name})
+        return replace(self, roles=self.roles.leaving_out({name: reason}), pins=pins)
+
+    def check_unchanged(self) -> None:
+        for table in self.tables:
+            (table.table if isinstance(table, Renamed) else table).check_unchanged()
+
+
+def schema_of(tables: Sequence[Table], owners: dict[str, int]) -> pa.Schema:
+    return pa.schema(tables[owner].schema.field(name) for name, owner in owners.items())
+
+
+def join(
+    source: Table, others: Sequence[Table], person: Sequence[str], plan: Plan | None
+) -> tuple[list[Table], dict[str, int]]:
+    """The tables, with no column name in two of them, and the table that each name is of.
+
+    A joined column whose name is taken gets its table's name in front. Under a key, `plan` says
+    which columns each table gives, so that a new column elsewhere can't take their place.
+    """
+    if others and not person:
+        raise InputError("--join matches people by their id, and there is none. Give --person.")
+    if plan and len(plan.tables) != 1 + len(others):
+        raise InputError(
+            f"The key was made with {len(plan.tables) - 1} joined table(s), and this run has "
+            f"{len(others)}. Give the same tables with --join, in the same order."
+        )
+    tables, owners = [source], dict.fromkeys(source.schema.names, 0)
+    for number, table in enumerate(others, 1):
+        if plan:
+            names = plan.tables[number].columns
+        else:
+            own = [name for name in table.schema.names if name not in person]
+            prefixed = {name: f"{label_of(table)}_{name}" for name in own if name in owners}
+            names = {unused(prefixed[n], [*owners, *own]) if n in prefixed else n: n for n in own}
+        for name in [*person, *names.values()]:
+            if name not in table.schema.names:
+                raise InputError(f"The joined table {table.name} lacks the column {name!r}.")
+        tables.append(Renamed(table, {name: name for name in person} | names))
+        owners |= dict.fromkeys(names, number)
+    return tables, owners
+
+
+def label_of(table: Table) -> str:
+    """`refunds`, for `s3://shop/refunds.parquet`."""
+    parts = [part.partition(".")[0] for part in re.split(r"[/\\]", table.name)]
+    return next((part for part in reversed(parts) if part.isidentifier()), "joined")
+
+
+def unused(name: str, taken: Collection[str]) -> str:
+    candidates = (f"{name}_{number}" for number in range(2, len(taken) + 3))
+    return name if name not in taken else next(each for each in candidates if each not in taken)

@@ -1,0 +1,178 @@
+"""A row for every person, and not just a sample: one shuffle, of states and never of events."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ppdm_dask.columns.tally import Exact
+from ppdm_dask.columns.values import DAY
+from ppdm_dask.engine.buckets import buckets_for, deal
+from ppdm_dask.errors import InputError
+from ppdm_dask.people.dataset import Dataset
+from ppdm_dask.people.last_day import last_day
+from ppdm_dask.people.summarising import Joined, Summariser, day_number, join_states
+from ppdm_dask.sources import Block, Table
+from ppdm_dask.sources.blocks import block_rows
+from ppdm_dask.sources.table import Partition, Scan
+from ppdm_dask.summary import Array
+
+Parcel = dict[int, list[pa.Table]]  # States, by the number of their table.
+_Bucket = tuple[int, int, tuple[pa.Table, Array]]  # Its number, a block's rows, and `_whole`.
+
+
+@dataclass(frozen=True, repr=False)
+class Everyone:
+    """People go to buckets by their hash, and each bucket's states are combined and joined."""
+
+    summarisers: Sequence[Summariser]
+    schemas: Sequence[pa.Schema]
+    day: int
+    buckets: int
+
+    @classmethod
+    def of(cls, data: Dataset, summarisers: Sequence[Summariser]) -> "Everyone":
+        """Takes a pass over the time columns, unless the day is given."""
+        size, census = 0.0, data.census
+        for number, (table, summariser) in enumerate(zip(data.tables, summarisers, strict=True)):
+            rows = table.count_rows() if number else census.rows
+            most = census.people * len(table.partitions(summariser.width, _bytes(summariser)))
+            size += (rows if number else min(rows, 2 * most)) * _bytes(summariser)
+        day = day_number(data.as_of) if data.as_of else _last_day(data.tables, summarisers)
+        return cls(summarisers, [table.schema for table in data.tables], day, buckets_for(size))
+
+    def reduce(self, title: str, data: Dataset, visit: Callable[[int, Joined], Any]) -> Any:
+        """The merged results of `visit` on each bucket's number and people."""
+        send, tasks = self.sending(data)
+        receive = partial(self.receive, visit)
+        return data.source.runner.shuffle(title, send, tasks, receive, self.buckets)
+
+    @contextmanager
+    def table(self, data: Dataset) -> Iterator[Table]:
+        """The people as a table, kept on local disk or on the workers until the block ends."""
+        (send, tasks), runner = self.sending(data), data.source.runner
+        receive = partial(self.receive, _whole)
+        with runner.shuffled("Summarising", send, tasks, receive, self.buckets) as handles:
+            if not handles:
+                raise no_people(data)
+            yield _Shuffled(data, self.schema(), handles)
+
+    def count(self, table: Table) -> tuple[int, list[int]]:
+        """The people of `table`, and how many of them each table lacks."""
+        rows, *unmatched = table.runner.reduce("Counting people", _counts, table.partitions())
+        return int(rows), [int(count) for count in unmatched]
+
+    def schema(self) -> pa.Schema:
+        states = map(Summariser.nobody, self.summarisers, self.schemas)
+        return join_states(self.summarisers, list(states), self.day).rows.schema
+
+    def sending(self, data: Dataset) -> tuple[Callable[[Any], Any], list[tuple[int, Partition]]]:
+        """A shuffle's `send`, and its items."""
+        readers, tasks = [], []
+        for number, (table, each) in enumerate(zip(data.tables, self.summarisers, strict=True)):
+            readers.append(table.reader(each.columns, partial(self._send, number)))
+            tasks += [(number, part) for part in table.partitions(each.width, _bytes(each))]
+        return partial(read_one_of, readers), tasks
+
+    def receive(self, visit: Callable[[int, Joined], Any], bucket: int, parcel: Parcel) -> Any:
+        if not parcel.get(0):
+            return None
+        states = [
+            each.aggregation.combine(parcel.get(number) or [each.nobody(self.schemas[number])])
+            for number, each in enumerate(self.summarisers)
+        ]
+        return visit(bucket, join_states(self.summarisers, states, self.day))
+
+    def _send(self, number: int, block: Block) -> dict[int, Parcel]:
+        states = self.summarisers[number].states(block)
+        if states is None:
+            return {}
+        upper = states["person"].to_numpy() >> np.uint64(32)
+        buckets = (upper * np.uint64(self.buckets) >> np.uint64(32)).astype(np.intp)
+        return {at: {number: tables} for at, tables in deal(states, buckets, self.buckets).items()}
+
+
+def read_one_of(readers: Sequence[Callable[[Partition], Any]], task: tuple[int, Partition]) -> Any:
+    number, partition = task
+    return readers[number](partition)
+
+
+def no_people(data: Dataset) -> InputError:
+    timely = " on or before --as-of" if data.as_of else ""
+    return InputError(
+        f"{data.source.name} has no row{timely} with a value for {str(data.person)!r}."
+    )
+
+
+class _Shuffled(Table):
+    is_shuffled = True
+
+    def __init__(self, data: Dataset, schema: pa.Schema, handles: Sequence[Any]) -> None:
+        self.name, self.runner, self.handles = data.source.name, data.source.runner, handles
+        declared = data.schema  # Text is coded in blocks, and a kept column needs its own type.
+        self.schema = pa.schema(
+            declared.field(f.name)
+            if pa.types.is_dictionary(f.type) and f.name in declared.names
+            else f
+            for f in schema
+        )
+
+    def partitions(self, width: int = 0, held_per_row: float = 0) -> Sequence[Partition]:
+        rows = block_rows(8 * len(self.schema), width)
+        return [(number, rows, handle) for number, handle in enumerate(self.handles)]
+
+    def scan(self, columns: pa.Schema) -> Scan:
+        return partial(_blocks, columns.names, self.name)
+
+
+def _blocks(names: list[str], origin: str, partition: _Bucket) -> Iterator[Block]:
+    number, rows, (table, _) = partition
+    for start in range(0, len(table), rows):
+        yield Block(
+            table.select(names)[start : start + rows], number << 32 | start, lambda _: origin
+        )
+
+
+def _whole(_: int, joined: Joined) -> tuple[pa.Table, Array]:
+    return joined.rows, joined.unmatched
+
+
+def _counts(partition: _Bucket) -> Array:
+    _, _, (table, unmatched) = partition
+    return np.append(len(table), unmatched)
+
+
+def _bytes(summariser: Summariser) -> int:
+    """Of a state, roughly."""
+    return 16 + 16 * len(summariser.taken) + 10 * len(summariser.plan.summaries)
+
+
+def _last_day(tables: Sequence[Table], summarisers: Sequence[Summariser]) -> int:
+    counted = []
+    for table, each in zip(tables, summarisers, strict=True):
+        if each.plan.time:
+            found = table.reduce("Finding the last day", [each.plan.time], partial(_days, each))
+            counted += [found] if found else []
+    if not counted:
+        return 0
+    days = sum(counted[1:], counted[0])
+    return last_day(days.days, days.rows, Exact(days.rows.sum()))
+
+
+@dataclass(frozen=True)
+class _Days:
+    days: Array
+    rows: Array
+
+    def __add__(self, other: "_Days") -> "_Days":
+        days, places = np.unique(np.append(self.days, other.days), return_inverse=True)
+        return replace(self, days=days, rows=np.bincount(places, np.append(self.rows, other.rows)))
+
+
+def _days(summariser: Summariser, block: Block) -> _Days:
+    days = np.floor(summariser.times(block) / DAY)
+    return _Days(*np.unique_counts(days[~np.isnan(days)]))

@@ -1,0 +1,36 @@
+"""The day on which a table's events end, from counts that a tally can add noise to."""
+
+import numpy as np
+
+from ppdm_dask.columns.tally import Tally
+from ppdm_dask.summary import Array
+
+FIRST_DAY, SPANS = -25_600, 360  # In spans of the widest width, from the year 1899 to 2404.
+WIDTHS = (512, 32, 1)  # In days.
+PRECISION = {512: 1 / 25, 32: 1 / 150, 1: 1 / 400}
+STRAYS = 1e-3  # So small a part, long after all the rest, is taken for mistyped dates.
+
+
+def last_day(days: Array, weights: Array | None, tally: Tally) -> int:
+    """Counted from 1970. `days` has at most one for each person, unless the tally is exact.
+
+    The latest date itself would give one person away. So this finds the last long span that has
+    many, and then narrows down the point where their rate falls to nothing: the point that
+    maximises the running sum of counts less a typical half, as in a CUSUM chart.
+    """
+
+    def count(start: int, width: int, bins: int) -> tuple[Array, float]:
+        edges = start - 0.5 + width * np.arange(bins + 1)
+        exact = np.histogram(days, edges, weights=weights)[0]
+        return tally.count("last day", exact, 1, PRECISION[width])
+
+    counts, noise = count(FIRST_DAY, WIDTHS[0], SPANS)
+    evident = np.flatnonzero(counts > max(4.5 * noise, STRAYS * tally.people))
+    last = evident[-1] if len(evident) else counts.argmax()
+    start, width = FIRST_DAY, WIDTHS[0]
+    for finer in WIDTHS[1:]:
+        typical = counts[max(last - 1, 0) : last + 1].max() * finer / width
+        start += int(last) * width
+        counts, noise = count(start, finer, 2 * width // finer)
+        last, width = np.cumsum(counts - min(typical / 2, 2 * noise)).argmax(), finer
+    return start + int(last)
