@@ -13,17 +13,15 @@ from ppdm_dask.columns.kinds import Category
 from ppdm_dask.columns.profile import Profiler
 from ppdm_dask.engine import Runner
 from ppdm_dask.keys.secret import Secret
-from ppdm_dask.location import Location
 from ppdm_dask.people.census import Census
 from ppdm_dask.people.person import Person
-from ppdm_dask.sources.parquet.lake import Lake
-from ppdm_dask.sources.parquet.listing import Listing
+from ppdm_dask.sources import locate
 from tests.support.lakes import write
 from tests.support.tables import anyway, blobs, grouped, named, read, save, smallest_crowd
 
 
 def opened(folder):
-    return Lake.open(Listing.of(Location.parse(folder)), Runner())
+    return locate(folder).open(Runner())
 
 
 def test_tiny_files_are_packed(people, tmp_path, out):

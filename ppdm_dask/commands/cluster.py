@@ -19,9 +19,7 @@ from ppdm_dask.mechanisms.linking import LABEL
 from ppdm_dask.publish import check_whole, staging_for
 from ppdm_dask.publish.output import MANIFEST, Manifest, Parts, Role, restore_types, write_part
 from ppdm_dask.report.model import Labelling
-from ppdm_dask.sources import Block
-from ppdm_dask.sources.parquet.lake import Lake, ParquetSource
-from ppdm_dask.sources.parquet.listing import Listing
+from ppdm_dask.sources import Block, locate
 from ppdm_dask.summary import Array, slabs
 
 if TYPE_CHECKING:
@@ -43,27 +41,28 @@ def cluster(
     """Write each row's `cluster`, with its pseudonym and kept columns, to the folder `labels`."""
     job = Job(clusters=clusters or 0, algorithm=algorithm, sample=sample)
     clusters, sample = job.cluster_counts[0], job.sample
-    listing = Listing.of(Location.parse(release))
-    manifest = _whole_release(listing)
+    source, place = locate(release), Location.parse(release)
+    manifest = _whole_release(place)
     features, carried = manifest.named("private"), manifest.named("pseudonym", "keep")
     if LABEL in carried:
         raise InputError(
             f"The release already has a column named {LABEL!r}. Rename it in the source."
         )
-    staging = staging_for(Location.parse(labels), "labels", overwrite, ParquetSource(listing))
+    staging = staging_for(Location.parse(labels), "labels", overwrite, source)
     secret = Secret.from_seed(seed)
 
     with (
         connect(scheduler, client) as runner,
-        Lake.open(listing, runner) as lake,
+        source.open(runner) as lake,
         staging.open(runner) as folder,
     ):
         if not features or not all(map(pa.types.is_floating, lake.select(features).types)):
             raise InputError(
-                f"The roles in {listing.source / MANIFEST} don't fit the columns beside it. "
+                f"The roles in {place / MANIFEST} don't fit the columns beside it. "
                 "Copy the release again."
             )
-        positions = lake.sample_positions(sample, secret.rng("sample"))
+        rows, rng = lake.count_rows(), secret.rng("sample")
+        positions = np.sort(rng.choice(rows, min(sample, rows), replace=False, shuffle=False))
         points = np.vstack(lake.reduce("Sampling", features, partial(_sample, positions)))
         labeller = Algorithm.parse(algorithm).fit(points, clusters, secret.rng("fit"))
         visit = partial(
@@ -74,13 +73,10 @@ def cluster(
         columns: dict[str, Role] = {name: manifest.columns[name] for name in carried}
         staging.seal(columns | {LABEL: "cluster"}, parts)
         staging.publish()
-    return Labelling(
-        lake.rows, len(points), clusters, {k: int(n) for k, n in enumerate(sizes) if n}
-    )
+    return Labelling(rows, len(points), clusters, {k: int(n) for k, n in enumerate(sizes) if n})
 
 
-def _whole_release(listing: Listing) -> Manifest:
-    folder = listing.source
+def _whole_release(folder: Location) -> Manifest:
     manifest = Manifest.read(folder)
     if manifest.kind != "release":
         raise InputError(f"{folder} holds {manifest.kind}, not a release. Check the path.")

@@ -1,8 +1,8 @@
 """Where rows come from. Each kind of source is a `Source`, which opens as a `Table`."""
 
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 import pyarrow as pa
 
@@ -21,10 +21,15 @@ __all__ = ["Block", "Source", "SourceLike", "Table", "locate"]
 SourceLike: TypeAlias = Union[PathLike, pa.Table, "pd.DataFrame", "dd.DataFrame"]
 
 # Each gives a Source if it recognises what was named. It may use `where` to skip rows early.
-KINDS = (frames.find, iceberg.find, delta.find, folder.find)
+KINDS: tuple[Callable[[object, Sequence[str]], Source | None], ...] = (
+    frames.find,
+    iceberg.find,
+    delta.find,
+    folder.find,
+)
 
 
-def locate(source: SourceLike, where: Sequence[str] = ()) -> Any:
+def locate(source: SourceLike, where: Sequence[str] = ()) -> Source:
     """What the user named, checked to exist. No row is read yet.
 
     Args:

@@ -12,8 +12,8 @@ from pyarrow import types
 from ppdm_dask.engine import Runner
 from ppdm_dask.errors import InputError
 from ppdm_dask.location import Location
-from ppdm_dask.sources.parquet.files import File, packed
-from ppdm_dask.sources.parquet.lake import matching
+from ppdm_dask.sources.files.contents import File, packed
+from ppdm_dask.sources.files.lake import matching
 from ppdm_dask.sources.parquet.mapping import identified
 from ppdm_dask.sources.snapshot import Snapshot, at_uri, library, reaching
 from ppdm_dask.sources.where import Condition

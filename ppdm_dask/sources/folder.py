@@ -1,19 +1,102 @@
-"""A file, a folder or a glob of plain files."""
+"""A file, a folder or a glob of plain files, all Parquet or all CSV."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
+from ppdm_dask.engine import Runner
+from ppdm_dask.errors import InputError, RunError
 from ppdm_dask.location import Location
 from ppdm_dask.sources.csv import survey as csv
+from ppdm_dask.sources.files.contents import Contents, File
+from ppdm_dask.sources.files.lake import Lake, check_visible, matching
+from ppdm_dask.sources.files.listing import Listing
 from ppdm_dask.sources.parquet.footers import read_footers
-from ppdm_dask.sources.parquet.lake import ParquetSource
-from ppdm_dask.sources.parquet.listing import Listing
-from ppdm_dask.sources.table import Source
+from ppdm_dask.sources.schema import Layout, Unified, check_one_table
+from ppdm_dask.sources.table import Table
+from ppdm_dask.sources.where import Condition, columns_named
+
+# A format's first look at its files, given the columns that `--where` tests.
+Survey = Callable[[Runner, Sequence[File], Collection[str]], list[Contents]]
 
 
-def find(source: object, where: Sequence[str]) -> Source | None:
+def find(source: object, where: Sequence[str]) -> "Folder | None":
     if not isinstance(source, Location):
         return None
     listing = Listing.of(source)
-    # Parquet files are known by their content, as Hive gives them no suffix.
+    # Parquet needs no suffix, as Hive gives its files none.
     is_csv = all(file.location.name.lower().endswith(csv.SUFFIXES) for file in listing.files)
-    return ParquetSource(listing, where, csv.survey if is_csv else read_footers)
+    partitioned = frozenset(name for file in listing.files for name in file.partition_values)
+    return Folder(listing, csv.survey if is_csv else read_footers, where, partitioned)
+
+
+@dataclass(frozen=True)
+class Folder:
+    listing: Listing
+    survey: Survey
+    where: Sequence[str]
+    skip_by: frozenset[str]  # The columns whose `name=value` folders can rule a file out.
+
+    @contextmanager
+    def open(self, runner: Runner) -> Iterator[Table]:
+        """A failure while the table is open is blamed on any change in its files."""
+        folder = self
+        try:
+            contents = folder._surveyed(runner)
+            # A column in the files outranks a folder of that name, and may be spelled otherwise.
+            stored = {
+                name for name in self.skip_by for each in contents if name in each.layout.types
+            }
+            folder = replace(self, skip_by=self.skip_by - stored)
+            if folder._chosen(self.listing) != [each.file for each in contents]:
+                contents = folder._surveyed(runner)
+            check_one_table([each.layout for each in contents])
+            unified = Unified.of(_with_partition_columns(contents))
+            yield Lake(str(self), contents, unified, runner, self.where, folder._check_unchanged)
+        except (InputError, RunError):
+            folder._check_unchanged()
+            raise
+
+    def overlaps(self, place: Location) -> bool:
+        return self.listing.overlaps(place)
+
+    def __str__(self) -> str:
+        return str(self.listing.source)
+
+    def _chosen(self, listing: Listing) -> list[File]:
+        conditions = [Condition.parse(text, self.skip_by) for text in self.where]
+        schema = pa.schema((name, pa.string()) for name in self.skip_by)
+        # With none left, one file still has to show whether it holds the column itself.
+        return matching(listing.files, conditions, schema) or listing.files[:1]
+
+    def _surveyed(self, runner: Runner) -> list[Contents]:
+        files = self._chosen(self.listing)
+        check_visible(runner, files, self)
+        return self.survey(runner, files, columns_named(self.where))
+
+    def _check_unchanged(self) -> None:
+        """A writer is free to add to the partitions that are skipped."""
+        before = self._chosen(self.listing)
+        try:
+            unchanged = self._chosen(Listing.of(self.listing.source)) == before
+        except InputError:
+            unchanged = False
+        if not unchanged:
+            raise RunError(
+                f"{self} changed during the run, so nothing was published. "
+                "Run again once its writer has finished."
+            ) from None
+
+
+def _with_partition_columns(contents: Sequence[Contents]) -> list[Layout]:
+    """Files with the same columns go on sharing one dictionary of them."""
+    shared: dict[tuple[object, ...], dict[str, pa.DataType]] = {}
+    layouts = []
+    for each in contents:
+        own, named = each.layout.types, each.file.partition_values
+        if (key := (id(own), *named)) not in shared:
+            shared[key] = own | {name: pa.string() for name in named if name not in own}
+        layouts.append(replace(each.layout, types=shared[key]))
+    return layouts

@@ -11,8 +11,8 @@ from ppdm_dask.arrow import coded, value_type
 from ppdm_dask.engine import Runner
 from ppdm_dask.errors import InputError
 from ppdm_dask.location import Location
-from ppdm_dask.sources.parquet.files import File, packed
-from ppdm_dask.sources.parquet.lake import matching
+from ppdm_dask.sources.files.contents import File, packed
+from ppdm_dask.sources.files.lake import matching
 from ppdm_dask.sources.parquet.mapping import FIELD_ID, identified
 from ppdm_dask.sources.parquet.reader import open_parquet
 from ppdm_dask.sources.snapshot import Snapshot, at_uri, library, reaching

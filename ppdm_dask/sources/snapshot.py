@@ -12,9 +12,9 @@ from ppdm_dask.arrow import value_type
 from ppdm_dask.engine import Runner
 from ppdm_dask.errors import InputError, PpdmError, RunError
 from ppdm_dask.location import Location
-from ppdm_dask.sources.parquet.files import File
+from ppdm_dask.sources.files.contents import File
+from ppdm_dask.sources.files.lake import Lake, check_visible, no_rows
 from ppdm_dask.sources.parquet.footers import read_footers
-from ppdm_dask.sources.parquet.lake import Lake, check_visible, no_rows
 from ppdm_dask.sources.schema import Unified, check_width
 from ppdm_dask.sources.table import Table
 from ppdm_dask.sources.where import Condition, columns_named

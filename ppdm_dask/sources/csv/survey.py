@@ -15,7 +15,7 @@ from ppdm_dask.location import Location
 from ppdm_dask.sources.blocks import gathered
 from ppdm_dask.sources.csv.cells import Dialect
 from ppdm_dask.sources.csv.readings import READINGS, Reading, chosen, still_fitting
-from ppdm_dask.sources.parquet.files import Contents, File, Piece
+from ppdm_dask.sources.files.contents import Contents, File, Piece
 from ppdm_dask.sources.schema import Layout, check_distinct, check_width
 
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")

@@ -1,1 +1,1 @@
-"""A lake of plain Parquet files as a table."""
+"""Parquet files: their footers, their rows, and the columns that a table maps onto them."""

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from ppdm_dask.arrow import TEXT_TYPES, value_type
 from ppdm_dask.engine import Runner
-from ppdm_dask.sources.parquet.files import Contents, File
+from ppdm_dask.sources.files.contents import Contents, File
 from ppdm_dask.sources.parquet.mapping import mapped
 from ppdm_dask.sources.parquet.reader import ParquetReader, open_parquet
 from ppdm_dask.sources.schema import Layout, check_distinct

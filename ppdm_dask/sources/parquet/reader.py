@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from ppdm_dask.errors import InputError
 from ppdm_dask.location import Location
 from ppdm_dask.sources.blocks import PLAIN_TEXT_ROWS, gathered
-from ppdm_dask.sources.parquet.files import Piece
+from ppdm_dask.sources.files.contents import Piece
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ppdm_dask.errors import RunError
 from ppdm_dask.location import Location
 from ppdm_dask.sources.blocks import conform, regrouped
-from ppdm_dask.sources.parquet.files import Contents, Piece
+from ppdm_dask.sources.files.contents import Contents, Piece
 from ppdm_dask.sources.table import Block
 from ppdm_dask.summary import Array
 

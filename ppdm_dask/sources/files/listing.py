@@ -15,8 +15,8 @@ from fsspec.utils import glob_translate
 
 from ppdm_dask.errors import InputError, listed, reporting_store_failures
 from ppdm_dask.location import Location, stamp
-from ppdm_dask.sources.parquet import logs
-from ppdm_dask.sources.parquet.files import File
+from ppdm_dask.sources.files import logs
+from ppdm_dask.sources.files.contents import File
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
