@@ -6,9 +6,10 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 from distributed import Client
 
-from ppdm_dask import InputError
+from ppdm_dask import InputError, link, release
 from ppdm_dask.engine import connect
 from tests.support.sources import iceberg_catalog, rows_of
+from tests.support.tables import anyway, read
 
 
 @pytest.fixture(scope="module")
@@ -54,3 +55,32 @@ def test_a_dataframe_that_is_persisted_on_a_cluster_needs_its_client(kinds, clus
         assert len(rows_of(persisted, runner=runner)) == 6_000
         with pytest.raises(InputError, match="Pass its client"):
             rows_of(persisted)
+
+
+def test_a_release_has_the_same_values_from_every_kind(kinds, cluster, out):
+    job = anyway("svd:rank=4", keep="customer_id", where="age>=30", sample=6_000, overwrite=True)
+    expected, snapshots = None, {}
+    for kind, source in kinds.items():
+        on_cluster = kind in ("csv", "iceberg", "dask")
+        scheduler = {"scheduler": cluster.address} if on_cluster else {}
+        snapshots[kind] = release(source, out, job.model_copy(update=scheduler)).snapshot
+        found = read(out).set_index("customer_id").sort_index()
+        expected = found if expected is None else expected
+        pd.testing.assert_frame_equal(found, expected, check_like=True, atol=1e-5, obj=kind)
+    assert len(expected) == (kinds["pandas"]["age"] >= 30).sum()
+    assert snapshots["delta"] == "Delta version 2"
+    assert snapshots["iceberg"].startswith("Iceberg snapshot ")
+
+
+def test_a_joined_csv_and_labels_that_come_back_as_csv(kinds, people, tmp_path, out):
+    frame, key = people.to_pandas(), tmp_path / "key.json"
+    money = ["income", "balance"]
+    frame[["customer_id", *money]].to_csv(tmp_path / "money.csv", index=False)
+    source, join = frame.drop(columns=money), str(tmp_path / "money.csv")
+    job = anyway("rotate", pseudonym="customer_id", keep="segment", key=key, join=join)
+    assert set(money) < {column.name for column in release(source, out, job).columns}
+    labels = read(out)[["customer_id", "segment"]].rename(columns={"segment": "cluster"})
+    labels.to_csv(tmp_path / "labels.csv")
+    link(source, tmp_path / "labels.csv", tmp_path / "linked", key=key, join=[join])
+    linked = read(tmp_path / "linked").set_index("customer_id")["cluster"]
+    assert linked.to_dict() == frame.set_index("customer_id")["segment"].to_dict()

@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ppdm_dask import InputError
+from ppdm_dask import InputError, Job, inspect, release
 from ppdm_dask.engine import Runner
 from ppdm_dask.sources import locate
 from tests.support.lakes import write
 from tests.support.sources import blocks_of, column_of, rows_of
+from tests.support.tables import anyway, blobs, named, read
 
 
 def test_a_column_whose_types_conflict_is_never_touched_for_the_others(tmp_path):
@@ -22,6 +23,15 @@ def test_a_column_whose_types_conflict_is_never_touched_for_the_others(tmp_path)
     assert column_of(tmp_path, "x") == [1, 2]
     with pytest.raises(InputError, match="--drop the column"):
         column_of(tmp_path, "a")
+
+
+@pytest.mark.parametrize("name", ["postcode", "customer_id"])
+def test_dropping_it_is_enough_for_every_command(tmp_path, out, name):
+    ids = np.arange(200)
+    parts = [pa.table({**named(blobs(200, 2)), name: values}) for values in (ids, ids.astype(str))]
+    write(tmp_path / "source", parts)
+    assert inspect(tmp_path / "source", Job(drop=name)).rows == 400
+    assert release(tmp_path / "source", out, anyway("microaggregate", drop=name)).rows == 400
 
 
 @pytest.mark.parametrize("far", [dt.datetime(9999, 12, 31), dt.date(9999, 12, 31)])
@@ -86,6 +96,13 @@ def test_periods_and_intervals_keep_their_types_in_a_fresh_process(tmp_path):
     )
     found = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True)
     assert found.split() == ["pandas.period", "pandas.interval"]
+
+
+def test_a_kept_period_stays_a_period(tmp_path, out):
+    months = pd.period_range("2020-01", periods=3, freq="M")[np.arange(300) % 3]
+    pd.DataFrame({**named(blobs(300, 2)), "month": months}).to_parquet(tmp_path / "0")
+    release(tmp_path / "0", out, anyway("rotate", keep="month"))
+    assert sorted(read(out)["month"]) == sorted(months)
 
 
 MEASURE = """
