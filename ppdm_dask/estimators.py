@@ -20,14 +20,18 @@ from ppdm_dask import methods
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linalg.pivots import lu_in_memory
+from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.linalg.tall import by_rows, finite, reduce_rows
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE
 from ppdm_dask.measures.tables import matrices, sampled
+from ppdm_dask.methods.fitting import fit_step
 from ppdm_dask.methods.step import ColumnWise, Inputs, Step
 from ppdm_dask.settings import checked
 from ppdm_dask.summary import Array, Moments, Summary, slabs, summarise
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
+
+LONG_ROW = 64
 
 
 class _InMemory(TransformerMixin, BaseEstimator):
@@ -70,18 +74,13 @@ class _InMemory(TransformerMixin, BaseEstimator):
             seed = int.from_bytes(seed.bytes(32))
         secret = Secret.from_seed(seed)
         rows = _Rows(values, secret, summary)
-        summary = (
-            rows.sample() if step.needs == "sample" else step.needs and rows.summary(step.needs)
-        )
-        step.learn(summary, Inputs.named(self._input_names()), secret.rng("fit"))
+        fit_step(step, rows, Inputs.named(self._input_names()), secret.rng("fit"))
         self._step, self._noise = step, secret.derive("noise")
         self.__dict__.update({name: v for name, v in vars(step).items() if name.endswith("_")})
         return self
 
     def _fit_transform(self, values: Array) -> Array:
-        # Transforming checks the values too, which is soon enough if the fit reads none.
-        self._fit(finite(values) if getattr(self, "needs", None) else values)
-        return self._mapping(in_parallel=True)(values)
+        return self._fit(values)._mapping(in_parallel=True)(values)  # Each checks what it reads.
 
     def _mapping(self, in_parallel: bool = False) -> Callable[..., Array]:
         if self._is_affine:
@@ -168,8 +167,16 @@ class _Rows:
     def summary(self, kind: type[Summary]) -> Any:
         if dask.is_dask_collection(self.values):
             return reduce_rows(self.values, kind)
-        each = _map_on_threads if kind is Moments else map
-        return self.known_summary or summarise(kind, self.values, each)
+        if self.known_summary:
+            return self.known_summary
+        if kind not in (Moments, RFactor):
+            return summarise(kind, finite(self.values))
+        # These two show a NaN or an infinity, which spares a pass to look for one.
+        with np.errstate(invalid="ignore"):
+            summary = summarise(kind, self.values, _map_on_threads)
+        if not (np.isfinite(summary.mean).all() and np.all(summary.count == len(self.values))):
+            finite(self.values)
+        return summary
 
 
 def _map_on_threads(function: Callable[[slice], Any], pieces: Iterable[slice]) -> list[Any]:
@@ -206,10 +213,14 @@ def _transform_by_slabs(
     block: Array,
     block_id: Any = (0,),
 ) -> Array:
-    result = np.empty((len(block), width), order="F")
+    # Steps are quickest on columns, but turning long rows into columns costs more than it saves.
+    # Noise is seeded by a slab's bytes, so it always takes one order.
+    by_row = block.flags.c_contiguous and width >= LONG_ROW and not step.draws_per_row
+    order: Any = "C" if by_row and isinstance(step, ColumnWise) else "F"
+    result = np.empty((len(block), width), order=order)
 
     def fill(rows: slice) -> None:
-        slab, rng = finite(np.asfortranarray(block[rows])), None
+        slab, rng = finite(np.asarray(block[rows], order=order)), None
         if step.draws_per_row:
             rng = noise.rng(int(block_id[0]), rows.start, xxh3_128_digest(slab.T.data))
         result[rows] = step.apply(slab, rng)

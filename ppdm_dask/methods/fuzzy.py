@@ -14,8 +14,9 @@ from ppdm_dask.summary import Array, Moments
 
 def gaussian(x: Array, c: Array, sigma: Array) -> Array:
     y = x - c
+    y *= 1 / sigma
     y *= y
-    y *= -0.5 / sigma**2
+    y *= -0.5
     return np.exp(y, out=y)
 
 
@@ -94,6 +95,12 @@ class Fuzzy(ColumnWise):
         self.values_ = values[:, self.selected_]
 
     def distort(self, block: Array, rng: np.random.Generator | None) -> Array:
+        if self.shape == "sigmoid":  # These two shift and scale anyway, so once is enough.
+            a, c = self.values_
+            return sigmoid(block, a / self.scale_, self.shift_ + c * self.scale_)
+        if self.shape == "gaussian":
+            c, sigma = self.values_
+            return gaussian(block, self.shift_ + c * self.scale_, sigma * self.scale_)
         standard = block - self.shift_
         standard *= 1 / self.scale_
         return SHAPES[self.shape][0](standard, *self.values_)
