@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ppdm_dask import Job, release
-from ppdm_dask.commands.demo import customers
+from ppdm_dask.commands.invented import customers, orders
 from ppdm_dask.measures import accuracy
 from tests.support.processes import BIN, ppdm
 from tests.support.tables import read
@@ -38,15 +38,17 @@ def demo(tmp_path_factory):
 def test_the_demo_makes_the_round_trip(demo):
     folder, output = demo
     commands = re.findall(r"^\$ ppdm (\w+)", output, re.M)
-    assert commands == ["inspect", "compare", "release", "cluster", "link"]
+    assert commands == ["inspect", "compare", *["release", "cluster", "link"] * 2]
     assert json.loads((folder / "report.json").read_text())["published"]
-    joined = read(folder / "lake").merge(read(folder / "linked"))
-    assert accuracy(joined["segment"], joined["cluster"]) > 0.95
+    for name in ("linked", "orders-linked"):
+        joined = read(folder / "lake").merge(read(folder / name))
+        assert accuracy(joined["segment"], joined["cluster"]) > 0.95
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(tmp_path, page):
     pq.write_to_dataset(customers(2_000), tmp_path / "ppdm-demo/lake", partition_cols=["region"])
+    pq.write_to_dataset(orders(2_000), tmp_path / "ppdm-demo/orders")
     env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     for language, code in examples(page):
         (tmp_path / "example").write_text(code)

@@ -98,7 +98,9 @@ def _auction(points: Array, sites: Array, size: int) -> tuple[Array, Array]:
     offsets = np.zeros(len(sites))
     norms, narrow = squared_norms(points), sites.astype(points.dtype)
     paid = squared_norms(points - narrow[labels])
-    margin = 0.02 * paid.mean() + 1e-5 * norms.mean()  # Ends bidding wars, and outweighs rounding.
+    # The second term outweighs rounding. An outlier must not set the pace for everyone else.
+    typical = [np.minimum(each, np.quantile(each, 0.99)).mean() for each in (paid, norms)]
+    margin = 0.02 * typical[0] + 1e-5 * typical[1]
     for bid in range(BIDS_PER_GROUP * len(sites)):
         site = counts.argmin()
         if counts[site] >= size:

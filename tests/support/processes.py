@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 from distributed.security import Security
 
 BIN = Path(sys.executable).parent
@@ -123,3 +124,20 @@ main()
     wait_until(lambda: marker.exists() or process.poll() is not None)
     assert process.poll() is None, process.communicate()
     return process
+
+
+def peak_bytes(*arguments, before=""):
+    """The most memory that a `ppdm` command holds, Arrow's included. `before` is run first."""
+    script = f"""
+import atexit, re
+atexit.register(lambda: print(re.findall(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[0]))
+{before}
+from ppdm_dask.cli import main
+main()
+"""
+    if not Path("/proc/self/status").exists():
+        pytest.skip("peak memory is read from Linux's /proc")
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    return 1024 * int(done.stdout.split()[-1])

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ppdm_dask import Job
+from ppdm_dask import Job, cluster, link, release
 from tests.support.lakes import split, write
 
 UCI = [
@@ -37,6 +37,15 @@ def grouped(**settings):
 
 def read(folder):
     return pq.read_table(folder).to_pandas()
+
+
+def round_trip(source, folder, clusters=3, pseudonym="customer_id", **settings):
+    """The report, the linkage and the linked labels of a release that goes there and back."""
+    key, out, labels = folder / "key.json", folder / "release", folder / "labels"
+    report = release(source, out, Job(pseudonym=pseudonym, key=key, clusters=clusters, **settings))
+    cluster(out, labels, clusters)
+    shared = {name: settings[name] for name in settings.keys() & {"join", "where", "as_of"}}
+    return report, link(source, labels, folder / "linked", key, **shared), read(folder / "linked")
 
 
 def sorted_rows(folder):

@@ -1,0 +1,63 @@
+"""Every summary equals pandas' groupby, however the rows are partitioned."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ppdm_dask import Job, read
+
+HOWS = {
+    "x": "sum/mean/min/max/distinct/last",
+    "c": "shares/distinct/last",
+    "t": "recency/tenure/min",
+}
+
+
+def events(seed):
+    rng, rows = np.random.default_rng(seed), 900
+    frame = pd.DataFrame(
+        {
+            "user_id": np.where(rng.random(rows) < 0.3, 0, rng.integers(200, size=rows)),
+            "t": np.datetime64("2026-01-01", "us") + rng.integers(40, size=rows).astype("m8[D]"),
+            "x": np.where(rng.random(rows) < 0.2, np.nan, rng.integers(9, size=rows)),
+            "c": rng.choice(["a", "b"], rows),
+        }
+    )
+    return frame.assign(user_id=frame["user_id"].astype(str).mask(rng.random(rows) < 0.05))
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 99), st.sampled_from([97, 450, 900]), st.sampled_from([9_000, 2**26]))
+def test_summaries_match_pandas(seed, block_rows, bucket_bytes):
+    frame = events(seed)
+    job = Job(
+        method="shear",
+        summarise=HOWS,
+        as_of="2026-02-04",
+        standardize=False,
+        columns={"t_re*": "number", "t_te*": "number"},
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", block_rows)
+        patch.setattr("ppdm_dask.engine.buckets.BUCKET_BYTES", bucket_bytes)
+        found = read(frame, job).compute().sort_index()
+
+    timely = frame[frame["t"] <= "2026-02-04"].sort_values("t", kind="stable")
+    by, end = timely.groupby("user_id"), pd.Timestamp("2026-02-05")
+    expected = pd.DataFrame(
+        {
+            "rows": by.size(),
+            **{f"x_{how}": by["x"].agg(how) for how in ("sum", "mean", "min", "max", "last")},
+            "x_distinct": by["x"].nunique(),
+            "c_distinct": by["c"].nunique(),
+            "c=a": by["c"].agg(lambda values: (values == "a").mean()),
+            "c_last=b": by["c"].last() == "b",
+            "t_recency": (end - by["t"].max()).dt.days,
+            "t_tenure": (end - by["t"].min()).dt.days,
+            "t_min": by["t"].min().astype("M8[s]").astype(int),
+        }
+    ).astype(float)
+    assert found.index.tolist() == expected.index.tolist()
+    np.testing.assert_allclose(found[list(expected)], expected.fillna(expected.mean()), rtol=1e-12)
