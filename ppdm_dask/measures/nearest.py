@@ -71,7 +71,7 @@ def fit_labeller(
     classes = np.split(labels.argsort(kind="stable"), given[names].cumsum()[:-1])
     blanks = [_prototypes(bare, count, rng) for count in BLANKS if len(bare)]
 
-    fits = []
+    fits: list[tuple[float, Labeller]] = []
     for each in PROTOTYPES:
         if fits and each * len(names) > MOST_PROTOTYPES:
             break

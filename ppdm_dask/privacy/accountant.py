@@ -62,6 +62,7 @@ class Accountant:
         self.batch = batch
         self.entries: list[Entry] = []
         self._secret = secret
+        self._thresholds = 0.0
         self._mu_squared = mu_squared(budget) * (1 - 2 * SLACK)
 
     @property
@@ -101,6 +102,9 @@ class Accountant:
         One person may bring `counts` such counts of 1. The chance that any passes is `share` of
         this batch's part of delta; the parts 1/2, 1/6, 1/12... of all batches add up to 1.
         """
+        self._thresholds += share
+        if self._thresholds > 1:
+            raise ValueError("The thresholds ask for more than their part of delta.")
         delta = share * THRESHOLDS * self.budget.delta / (self.batch * (self.batch + 1))
         margin = 2.0**-GRID_BITS - NormalDist().inv_cdf(delta / counts)
         return 1 + margin * self.deviation(sensitivity, share)

@@ -13,7 +13,7 @@ from ppdm_dask.privacy.gaussians import Gaussians, fit_gaussians, shrunk
 from ppdm_dask.privacy.groups import Groups, add_distant, find_groups
 from ppdm_dask.privacy.layout import Layout, Span
 from ppdm_dask.privacy.mixture import Mixture
-from ppdm_dask.privacy.queries import noisy_counts, onto_simplex
+from ppdm_dask.privacy.queries import EVIDENT, noisy_counts, onto_simplex
 from ppdm_dask.privacy.smoothing import Pieces, smooth
 from ppdm_dask.summary import Array
 
@@ -36,15 +36,15 @@ class TooFewPeople(PpdmError):
         return "There are too few people for this epsilon."
 
 
-def epsilon_needed(people: float, columns: int, delta: float) -> float:
+def epsilon_needed(people: float, columns: int, delta: float, first: bool = False) -> float:
     """The least epsilon at which `people`, a noisy count, show through the noise.
 
-    `columns` counts a category once. The noise in each column's mean is then under a tenth of
-    its deviation, if the whole budget goes to the means.
+    `columns` counts a category once. If the whole budget went to the means, the noise in each
+    would be a tenth of a deviation; a 25th for a key's `first` batch, which must find scales too.
     """
     if people < 1:
         return math.inf
-    return total_epsilon([max(columns, 4) * (10 / people) ** 2], delta)
+    return total_epsilon([max(columns, 4) * ((25 if first else 10) / people) ** 2], delta)
 
 
 def fit_mixture(
@@ -59,7 +59,8 @@ def fit_mixture(
     """A mixture of at most `most_groups` groups, for all that is left of the budget.
 
     `points` has an encoded row for each person, and `people` is a noisy count of them. `kept` has
-    each kept column's codes, and how many codes there are. No group is noisily under `fewest`.
+    each kept column's codes, and how many codes there are. No group's noisy size is under
+    `fewest`. It raises `TooFewPeople` if the noise would drown the table.
 
     >>> from ppdm_dask.privacy.accountant import Budget, Secret
     >>> points = np.random.default_rng(0).normal(size=(5_000, 3))
@@ -68,7 +69,7 @@ def fit_mixture(
     (10, 3)
     """
     columns = len(layout.numbers) + len(layout.categories)
-    needed = epsilon_needed(people, columns, accountant.budget.delta)
+    needed = epsilon_needed(people, columns, accountant.budget.delta, accountant.batch == 1)
     if people < fewest or needed > accountant.budget.epsilon:
         raise TooFewPeople(needed if people >= fewest else math.inf)
     points = np.clip(points, -LARGEST, LARGEST, out=np.empty(points.shape, np.float32))
@@ -127,15 +128,30 @@ def _shares(
     share: float,
 ) -> list[Array]:
     """Each group's shares of each column's values, leaning on everyone's where they are noisy."""
-    cells = [labels * count + codes for codes, count in coded]
-    lengths = [len(sizes) * count for _, count in coded]
-    tables, sigma = noisy_counts("shares", cells, lengths, accountant, share)
+    codes, counts = zip(*coded, strict=True)
+    totals, wobble = noisy_counts("totals", codes, counts, accountant, 0.15 * share)
+    cells = [labels * count + each for each, count in coded]
+    lengths = [len(sizes) * count for count in counts]
+    tables, sigma = noisy_counts("shares", cells, lengths, accountant, 0.85 * share)
+    trust = wobble**2 / (wobble**2 + len(sizes) * sigma**2)  # In the sum over the groups.
     shares = []
-    for table in tables:
-        counts = table.reshape(len(sizes), -1)
-        overall = onto_simplex(counts.sum(axis=0) / sizes.sum())
-        gaps = counts / sizes[:, None] - overall
-        shares.append(onto_simplex(overall + shrunk(gaps, sigma / sizes)))
+    for total, table in zip(totals, tables, strict=True):
+        table = table.reshape(len(sizes), -1)
+        total = (1 - trust) * total + trust * table.sum(axis=0)
+        # A rare flag lies far out, so one that is only noise would pass for a segment.
+        doubt = (EVIDENT if len(total) == 2 else 1.5) * wobble * math.sqrt(1 - trust)
+        overall = np.where(total > doubt, total, 1e-9 * (total == total.max()))
+        overall /= overall.sum()
+        own = onto_simplex(overall + shrunk(table / sizes[:, None] - overall, sigma / sizes))
+        shares.append(_raked(own + 1e-3 * overall, sizes, overall))
+    return shares
+
+
+def _raked(shares: Array, sizes: Array, overall: Array) -> Array:
+    """Scaled to add up to `overall`: cutting off negative noise made rare values commoner."""
+    for _ in range(5):
+        shares = shares * overall / np.maximum(np.average(shares, axis=0, weights=sizes), 1e-30)
+        shares /= shares.sum(axis=1, keepdims=True)
     return shares
 
 

@@ -110,13 +110,15 @@ def _guess(found: Outline, column: Amounts, people: float) -> Scale:
     if not bins:
         return Scale(0.0, 1.0, 0.0, 0.0, constant=True, missing=1.0)
     missing = float(found.missing / max(people, found.missing + bins.counts.sum()))
+    if bins.bulk.constant and bins.counts[~bins.sure].sum() < people / 50:
+        bins = bins.bulk  # Faint bins beside a constant are noise.
     unseen = people * (1 - missing) - bins.counts.sum()
     unit = None
     if column.log or (column.log is None and not column.time and _is_skewed(bins)):
         unit = _log_unit(bins)
         bins = replace(bins, lows=logarithm(bins.lows, unit), highs=logarithm(bins.highs, unit))
     # A count near zero would make a rare value seem farther out than the noise can tell.
-    weights = np.maximum(bins.counts, found.sigma / 2)
+    weights = np.maximum(bins.counts, found.sigma * (2 if column.flag else 0.5))
     weights, middles = weights / weights.sum(), bins.lows / 2 + bins.highs / 2
     mean = float(weights @ middles)
     if bins.constant:

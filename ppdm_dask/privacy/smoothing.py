@@ -98,20 +98,23 @@ def _is_one_bell(pieces: Pieces, people: Array, sigma: float) -> bool:
         if np.sum(weights @ (shares[members] - usual) ** 2 / (usual + 0.05)) / 2 > tolerance:
             return False
     values, vectors = np.linalg.eigh(covariance)
-    whiten = vectors / np.sqrt(np.maximum(values, 1e-12 * values.max()))
-    places = (pieces.centres[members] - mean) @ whiten
-    return _divergence(weights, places, whiten.T @ pieces.covariances[members] @ whiten) < tolerance
+    spreads = np.sqrt(np.maximum(values, 1e-12 * values.max()))
+    whiten = vectors / spreads
+    centres = (pieces.centres[members] - mean) @ whiten
+    # It is looked at toward each piece, along the pieces' own axes, and along each column.
+    axes = np.linalg.eigh((centres.T * weights) @ centres).eigenvectors.T
+    lines = np.r_[centres, axes, vectors * spreads]
+    lines /= np.maximum(np.linalg.norm(lines, axis=1, keepdims=True), 1e-30)
+    variances = np.vecdot(lines @ whiten.T @ pieces.covariances[members], lines @ whiten.T)
+    return _divergence(weights, lines @ centres.T, variances.T) < tolerance
 
 
-def _divergence(weights: Array, centres: Array, covariances: Array) -> float:
-    """A mixture's greatest from the standard normal, along its axes or toward any of its pieces."""
-    toward = centres / np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-12)
-    lines = np.r_[toward, np.linalg.eigh((centres.T * weights) @ centres).eigenvectors.T]
-    means = (lines @ centres.T)[..., None]
+def _divergence(weights: Array, means: Array, variances: Array) -> float:
+    """The greatest from the standard normal, among mixtures on a line: one in each row."""
     if np.abs(means).max() > GRID[-1] - 1:  # A distant segment, however small.
         return np.inf
     # The grid can't show a piece that is any narrower.
-    variances = np.maximum(np.vecdot(lines @ covariances, lines).T, 0.01)[..., None]
+    means, variances = means[..., None], np.maximum(variances, 0.01)[..., None]
     density = weights @ (np.exp(-((GRID - means) ** 2) / 2 / variances) / np.sqrt(variances))
     density /= density.sum(axis=1, keepdims=True)
     bell = np.exp(-(GRID**2) / 2) / np.exp(-(GRID**2) / 2).sum()
