@@ -1,13 +1,14 @@
 """Time ppdm beside the scripts that a user would write instead. Linux only.
 
     pip install ".[benchmark]"
-    python jobs/benchmark.py SCRATCH_FOLDER [SECTION ...] [--rows N] [--repeat N]
+    python jobs/benchmarks/speed.py SCRATCH_FOLDER [SECTION ...] [--rows N] [--repeat N]
 
 Commands run as whole processes, in turn, and every output is checked. Compare ratios within one
 run, and not seconds between machines. The `scale` section needs 15 GB of disk.
 """
 
 import argparse
+import json
 import os
 import re
 import shutil
@@ -21,14 +22,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import event_peers
 import numpy as np
 import peers
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from ppdm_dask.measures import adjusted_rand_index
+
 BIN = Path(sys.executable).parent
 HYBRID = ["--method", "svd:rank=8+shear", "--max-risk", "1"]
+GROUPS = ["--method", "microaggregate+rotate"]
 STEPS = ["fuzzy", "shear", "svd", "pca", "lu", "rotate", "project", "noise"]
 
 
@@ -59,13 +64,15 @@ class Bench:
         return Case(name, command, lambda: self.check(lake, hybrid=name != "floor"))
 
     def release(self, name: str, lake: Path, *options: object) -> Case:
-        hybrid, grouped = HYBRID[1] in options, "--method" not in options
+        hybrid, grouped = HYBRID[1] in options, GROUPS[1] in options
         command = [BIN / "ppdm", "release", lake, self.out, *options]
         return Case(name, command, lambda: self.check(lake, hybrid, grouped))
 
     def check(self, lake: Path, hybrid: bool = False, grouped: bool = False) -> None:
         output = ds.dataset(self.out)
-        assert output.count_rows() == ds.dataset(lake).count_rows()
+        rows, is_drawn = ds.dataset(lake).count_rows(), (self.out / "_ppdm.json").exists()
+        is_drawn = is_drawn and "privacy" in json.loads((self.out / "_ppdm.json").read_text())
+        assert abs(output.count_rows() - rows) <= 0.03 * rows * is_drawn  # A noisy count.
         floats = [field.name for field in output.schema if pa.types.is_floating(field.type)]
         if hybrid:
             values = np.linalg.svd(output.head(20_000, floats).to_pandas(), compute_uv=False)
@@ -143,14 +150,68 @@ def two_workers(folder: Path) -> Iterator[str]:
 
 def against_peers(bench: Bench) -> None:
     lake = bench.numbers(bench.rows)
-    cases = [bench.release("ppdm svd:rank=8+shear", lake, *HYBRID)]
+    cases = [bench.release("ppdm, the default", lake)]
+    cases += [bench.release("ppdm svd:rank=8+shear", lake, *HYBRID)]
     cases += [bench.peer(name, lake) for name in peers.PEERS]
     bench.race(f"{bench.rows:,} rows of 16 columns", cases)
+
+
+def events(bench: Bench) -> None:
+    rows, people = 3 * bench.rows, 3 * bench.rows // 20
+    lake = bench.lake(f"orders-{rows}", lambda at: event_peers.lake(at, rows, people, 0))
+    key, labels = prepare_labels(bench, lake, "customer_id")
+
+    def one_row_each() -> None:
+        assert abs(ds.dataset(bench.out).count_rows() - people) < 0.03 * people
+
+    def in_their_segments() -> None:
+        one_row_each()
+        linked = pq.read_table(bench.out).to_pandas()
+        truth = event_peers.segment_of(linked["customer_id"])
+        assert adjusted_rand_index(truth, linked["cluster"]) >= 0.95
+
+    cases = [
+        Case("ppdm, the default", [BIN / "ppdm", "release", lake, bench.out], one_row_each),
+        Case(
+            "ppdm link",
+            [BIN / "ppdm", "link", lake, labels, bench.out, "--key", key],
+            in_their_segments,
+        ),
+        *(
+            Case(name, [sys.executable, event_peers.__file__, name, lake, bench.out], one_row_each)
+            for name in ("polars", "duckdb")
+        ),
+    ]
+    bench.race(f"{rows:,} orders of {people:,} customers", cases)
+
+
+def prepare_labels(bench: Bench, lake: Path, person: str, *options: object) -> tuple[Path, Path]:
+    """A new key, and labels for its first release, which is left at `released`."""
+    key, released, labels = (bench.folder / name for name in ("key.json", "released", "labels"))
+    key.unlink(missing_ok=True)
+    shutil.rmtree(f"{key}.ledger", ignore_errors=True)
+    timed(
+        [
+            BIN / "ppdm",
+            "release",
+            lake,
+            released,
+            "--pseudonym",
+            person,
+            "--key",
+            key,
+            "--overwrite",
+            *options,
+        ]
+    )
+    timed([BIN / "ppdm", "cluster", released, labels, "--clusters", 4, "--overwrite"])
+    return key, labels
 
 
 def steps(bench: Bench) -> None:
     lake = bench.numbers(bench.rows)
     cases = [bench.release("svd:rank=8+shear", lake, *HYBRID), bench.release("the default", lake)]
+    cases += [bench.release(GROUPS[1], lake, *GROUPS)]
     cases += [bench.release(step, lake, "--method", step, "--max-risk", "1") for step in STEPS]
     bench.race("Each method", cases)
 
@@ -205,30 +266,79 @@ def write_people(folder: Path, rows: int, files: int, texts: int) -> None:
 def commands(bench: Bench) -> None:
     rows = bench.rows // 4
     lake = bench.lake(f"people-{rows}", lambda at: write_people(at, rows, 10, 1))
-    key, released, labels = (bench.folder / name for name in ("key.json", "released", "labels"))
-    key.unlink(missing_ok=True)
-    pseudonym = ["--pseudonym", "user_id", "--key", key]
-    timed([BIN / "ppdm", "release", lake, released, *pseudonym, "--overwrite"])
-    timed([BIN / "ppdm", "cluster", released, labels, "--clusters", 4, "--overwrite"])
+    released = bench.folder / "released"
 
-    def writing(name: str, *arguments: object) -> Case:
-        return Case(name, [BIN / "ppdm", *arguments], lambda: bench.check(lake))
+    def writing(name: str, like: Path, *arguments: object) -> Case:
+        return Case(name, [BIN / "ppdm", *arguments], lambda: bench.check(like))
 
-    clustering = ["cluster", released, bench.out, "--clusters", 4, "--algorithm"]
+    for title, method in (("The default", []), (GROUPS[1], GROUPS)):
+        key, labels = prepare_labels(bench, lake, "user_id", *method)
+        clustering = ["cluster", released, bench.out, "--clusters", 4, "--algorithm"]
+        cases = [
+            bench.release("release", lake, *method),
+            bench.release("release --pseudonym, with its key", lake, *method, "--key", key),
+            bench.release("release --keep", lake, *method, "--keep", "t0"),
+            writing("link", lake, "link", lake, labels, bench.out, "--key", key),
+            Case("inspect", [BIN / "ppdm", "inspect", lake, *method], lambda: None),
+        ]
+        if method:
+            cases.append(bench.release("release --exact-ranks", lake, *method, "--exact-ranks"))
+        else:
+            cases.append(Case("compare, 12 methods", [BIN / "ppdm", "compare", lake], lambda: None))
+            for name in ("kmeans", "em", "agglomerative"):
+                cases.append(writing(f"cluster, {name}", released, *clustering, name))
+        bench.race(f"{title}: {rows:,} rows, an id, 8 numbers, a category", cases)
+
+
+def sources(bench: Bench) -> None:
+    import deltalake
+    from pyarrow import csv
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    rows = bench.rows // 4
+    lake = bench.lake(f"people-{rows}", lambda at: write_people(at, rows, 10, 1))
+
+    def as_csv(folder: Path) -> None:
+        folder.mkdir()
+        for file in lake.glob("*.parquet"):
+            csv.write_csv(pq.read_table(file), folder / f"{file.stem}.csv")
+
+    def as_delta(folder: Path) -> None:
+        for file in lake.glob("*.parquet"):
+            deltalake.write_deltalake(folder, pq.read_table(file), mode="append")
+
+    def as_iceberg(folder: Path) -> None:
+        folder.mkdir()
+        catalog = SqlCatalog(
+            "bench", uri=f"sqlite:///{folder}/catalog.db", warehouse=folder.as_uri()
+        )
+        catalog.create_namespace("lake")
+        table = catalog.create_table("lake.people", ds.dataset(lake).schema)
+        for file in lake.glob("*.parquet"):
+            table.append(pq.read_table(file))
+
+    found = {
+        "Parquet": lake,
+        "Delta": bench.lake(f"delta-{rows}", as_delta),
+        "Iceberg": max(bench.lake(f"iceberg-{rows}", as_iceberg).rglob("*.metadata.json")),
+        "CSV": bench.lake(f"csv-{rows}", as_csv),
+    }
     cases = [
-        bench.release("release", lake),
-        bench.release("release --pseudonym, with its key", lake, *pseudonym),
-        bench.release("release --keep", lake, "--keep", "t0"),
-        bench.release("release --exact-ranks", lake, "--exact-ranks"),
-        Case("inspect", [BIN / "ppdm", "inspect", lake], lambda: None),
-        Case("compare, 11 methods", [BIN / "ppdm", "compare", lake], lambda: None),
-        *(
-            writing(f"cluster, {name}", *clustering, name)
-            for name in ("kmeans", "em", "agglomerative")
-        ),
-        writing("link", "link", lake, labels, bench.out, "--key", key),
+        Case(name, [BIN / "ppdm", "release", at, bench.out], lambda: bench.check(lake))
+        for name, at in found.items()
     ]
-    bench.race(f"{rows:,} rows: an id, 8 numbers, a category", cases)
+    bench.race(f"The default: {rows:,} rows, from each source", cases)
+
+
+def write_survey(folder: Path) -> None:
+    """40,000 answers to 62 questions, each of which has from 2 to 60 texts to choose from."""
+    folder.mkdir()
+    rng, columns = np.random.default_rng(1), {}
+    kind = rng.integers(4, size=40_000)
+    for j, count in enumerate(np.geomspace(2, 60, 62).astype(int)):
+        words = pa.array([f"answer {number}" for number in range(count)])
+        columns[f"q{j}"] = words.take((rng.zipf(1.3, len(kind)) + kind * j) % count)
+    pq.write_table(pa.table(columns), folder / "survey.parquet")
 
 
 def shapes(bench: Bench) -> None:
@@ -252,6 +362,7 @@ def shapes(bench: Bench) -> None:
         ]
         bench.race(title, [*cases, bench.peer("polars", lake), bench.peer("floor", lake)])
     mixed = {
+        "a survey of 62 text columns": bench.lake("survey", write_survey),
         "8 text columns": bench.lake(f"text-{rows}", lambda at: write_people(at, rows // 10, 4, 8)),
         "20,000 files": bench.lake("tiny", lambda at: write_people(at, 1_000_000, 20_000, 1)),
         "unique text, as private": bench.lake(
@@ -260,7 +371,17 @@ def shapes(bench: Bench) -> None:
     }
     for title, lake in mixed.items():
         options = ["--private", "user_id,x1,x2"] if "unique" in title else []
-        bench.race(title, [bench.release("ppdm, the default", lake, *options)])
+        options += ["--person", "none"] * bool(options)
+        cases = [bench.release("ppdm, the default", lake, *options)]
+        bench.race(
+            title,
+            [
+                *cases,
+                bench.release(
+                    "ppdm svd+shear", lake, *options, "--method", "svd+shear", "--max-risk", "1"
+                ),
+            ],
+        )
 
 
 def transformer_races() -> dict[str, tuple[Any, Callable[[Any], Any]]]:
@@ -396,7 +517,18 @@ SECTIONS = {
     "peers": against_peers,
     **{
         f.__name__: f
-        for f in (steps, distributed, small, commands, shapes, estimators, overhead, scale)
+        for f in (
+            events,
+            steps,
+            distributed,
+            small,
+            commands,
+            sources,
+            shapes,
+            estimators,
+            overhead,
+            scale,
+        )
     },
 }
 
