@@ -119,9 +119,8 @@ def segment(_: Path, repeat: int) -> None:
         with released(frame) as (rows, back):
             labels = back(kmeans(rows, 6))
         found = labels == np.bincount(labels[truth == 5]).argmax()
-        print(
-            f"  its cluster holds {found[truth == 5].mean():.1%} of it, and is {(truth[found] == 5).mean():.1%} pure"
-        )
+        recall, precision = found[truth == 5].mean(), (truth[found] == 5).mean()
+        print(f"  its cluster holds {recall:.1%} of it, and is {precision:.1%} pure", flush=True)
 
 
 def choices(points: np.ndarray) -> dict[str, object]:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pydantic import BaseModel
 
 from ppdm_dask.columns.kinds import Kind, Log, StoredKind
-from ppdm_dask.people.summaries import HOWS
+from ppdm_dask.people.summaries import ACTIVITY_WEIGHT, HOWS
 
 
 class Summary(BaseModel, frozen=True, extra="forbid", defer_build=True):
@@ -33,7 +33,7 @@ class TablePlan(BaseModel, frozen=True, extra="forbid", defer_build=True):
     def made(self) -> list[Kind]:
         """The kinds of the columns that summarising makes."""
         kinds = [HOWS[s.how].kind(self.kind_of(s.column)).but(name=s.name) for s in self.summaries]
-        return [Log(name=self.count), *kinds] if self.count else []
+        return [Log(name=self.count, weight=ACTIVITY_WEIGHT), *kinds] if self.count else []
 
 
 class Plan(BaseModel, frozen=True, extra="forbid", defer_build=True):

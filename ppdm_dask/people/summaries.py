@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -22,7 +23,9 @@ CODES = "\0codes of "  # Before a category's name: each row's place among its na
 AUTO = "auto"
 # A person's shares are a mean of many one-hot rows, and so vary far less than one such row.
 MOST_SHARES_WEIGHT = 2.0
-TIME_WEIGHT = 0.5**0.5  # Recency and tenure come from one column, and together weigh as one.
+# A busy person has many rows, a recent one and an early one, so each of the three weighs less.
+ACTIVITY_WEIGHT = 0.7
+TENURE_WEIGHT = 0.5  # Less still: in a window of time, only its tail of newcomers varies.
 
 Takes = Literal["number", "date", "category"]
 
@@ -46,8 +49,8 @@ def _count(kind: Kind) -> Kind:
     return Number(name=kind.name, weight=kind.weight)
 
 
-def _days(kind: Kind) -> Kind:
-    return Log(name=kind.name, weight=kind.weight * TIME_WEIGHT)
+def _days(weight: float, kind: Kind) -> Kind:
+    return Log(name=kind.name, weight=kind.weight * weight)
 
 
 def _shares(kind: Category) -> Kind:
@@ -80,8 +83,8 @@ HOWS = {
     "distinct": How(_ANY, lambda kind: combiners.CountDistinct(kind.name), _count, without_rows=0),
     "last": How(_ANY, _last, _alike, suffix=False),
     "shares": How(("category",), _values, _shares, suffix=False),
-    "recency": How(("date",), _highest, _days, counts_back=True),
-    "tenure": How(("date",), _lowest, _days, counts_back=True),
+    "recency": How(("date",), _highest, partial(_days, ACTIVITY_WEIGHT), counts_back=True),
+    "tenure": How(("date",), _lowest, partial(_days, TENURE_WEIGHT), counts_back=True),
 }
 DEFAULT_HOWS: dict[Takes, list[str]] = {
     "number": ["mean"],

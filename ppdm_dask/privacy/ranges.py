@@ -177,7 +177,9 @@ def _evident(counts: Array, scores: Array, column: Amounts, filled: bool) -> Bin
         found |= scores > needed + new_sign
     sure = scores > CERTAIN
     if column.flag:
-        found = sure = _ZERO | ((lows == 1) & (highs == 1))
+        # A value too rare to show would be drawn at random, and make a cluster of its own.
+        possible = np.where(_ZERO | ((lows == 1) & (highs == 1)), scores, -np.inf)
+        found = sure = possible >= min(CERTAIN, possible.max())
     return Bins(lows, highs, np.maximum(counts, 1), sure)[found]
 
 

@@ -15,6 +15,7 @@ from ppdm_dask.summary import Array
 OUTLINING = 0.65  # Of the share, at most. The rest goes to the moments.
 ROUNDS = (0.2, 0.3, 0.5)  # The moments' parts. Each round clips around the last one's answer.
 REACH = 3.0  # In a round's units, values are clipped at this.
+SKEWNESS = 2.0  # That of an exponential distribution.
 TAILS = 8.0  # Deviations. Tails too thin to show in a histogram are allowed this far.
 
 
@@ -118,7 +119,7 @@ def _guess(found: Outline, column: Amounts, people: float) -> Scale:
         unit = _log_unit(bins)
         bins = replace(bins, lows=logarithm(bins.lows, unit), highs=logarithm(bins.highs, unit))
     # A count near zero would make a rare value seem farther out than the noise can tell.
-    weights = np.maximum(bins.counts, found.sigma * (2 if column.flag else 0.5))
+    weights = np.maximum(bins.counts, found.sigma / 2)
     weights, middles = weights / weights.sum(), bins.lows / 2 + bins.highs / 2
     mean = float(weights @ middles)
     if bins.constant:
@@ -141,14 +142,24 @@ def _bounded(scale: Scale, octaves: Bins, whole: bool) -> Scale:
 
 
 def _is_skewed(bins: Bins) -> bool:
-    """Whether amounts fill many octaves, and vary by about their mean even without the top few."""
+    """Whether amounts spread over many octaves, or have a long and unbroken upper tail."""
     if bins.counts[bins.highs < 0].sum() >= bins.counts[bins.lows > 0].sum() / 5:
         return False
     sizes, weights = _sizes(bins)
-    octaves = math.exp(-weights @ np.log(weights))
-    weights = np.diff(np.minimum(weights.cumsum(), 0.97), prepend=0) / 0.97
-    sizes = sizes / sizes[-1]
-    return bool(octaves > 4.4 and weights @ sizes**2 > 1.7 * (weights @ sizes) ** 2)
+    octaves, sizes = math.exp(-weights @ np.log(weights)), sizes / sizes[-1]
+    bulk = _without_top(weights, 0.03)
+    is_wide = octaves > 4.4 and bulk @ sizes**2 > 1.7 * (bulk @ sizes) ** 2
+
+    # A distant segment is skewed too, but it leaves the octaves before it empty.
+    tail = sizes[weights.cumsum().searchsorted(0.5) :]
+    is_unbroken = len(tail) > 3 and np.all(tail[1:4] < 2.5 * tail[:3])
+    most = _without_top(weights, 0.005)
+    gaps = sizes - most @ sizes
+    return bool(is_wide or (is_unbroken and most @ gaps**3 > SKEWNESS * (most @ gaps**2) ** 1.5))
+
+
+def _without_top(weights: Array, part: float) -> Array:
+    return np.diff(np.minimum(weights.cumsum(), 1 - part), prepend=0) / (1 - part)
 
 
 def _log_unit(bins: Bins) -> float:

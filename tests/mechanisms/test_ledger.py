@@ -1,5 +1,6 @@
 """Batch after batch under one key: what is charged, and what is free."""
 
+import json
 import shutil
 import stat
 
@@ -56,8 +57,10 @@ def test_drift_is_followed_and_reported_and_both_batches_link(frame, job, tmp_pa
     moved = frame.assign(age=frame["age"] + 170)
     report = release(moved, out, job)
     drift = {column.name: column.drift for column in report.columns}
-    assert (drift["age"], drift["visits"]) == pytest.approx((9.7, 0), abs=0.7)
-    assert read(out)["age"].mean() == pytest.approx(9.7, abs=0.7)
+    age = json.loads((out / "_ppdm.json").read_text())["scales"]["age"]
+    expected = (moved["age"].mean() - age["shift"]) / age["scale"]
+    assert (drift["age"], drift["visits"]) == pytest.approx((expected, 0), abs=0.1)
+    assert read(out)["age"].mean() == pytest.approx(expected, abs=0.2)
     assert report.clustering.error_rate < 0.02
     cluster(tmp_path / "first", tmp_path / "labels", 3)
     assert link(frame, tmp_path / "labels", tmp_path / "linked", job.key).rows == 6_000

@@ -142,7 +142,7 @@ def test_another_tools_clusters_of_any_shape_come_back(tmp_path, out):
 
 
 def test_a_small_table_is_refused_with_advice_that_works(out):
-    frame = pd.DataFrame(named(blobs(70)))
+    frame = pd.DataFrame(named(blobs(150)))
     with pytest.raises(RiskTooHigh, match="--method microaggregate") as caught:
         release(frame, out)
     epsilon = float(re.search(r"give --epsilon (\S+),", str(caught.value))[1])

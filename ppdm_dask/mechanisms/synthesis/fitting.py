@@ -130,18 +130,19 @@ class Fitter:
 
     def _check_enough(self, people: float, columns: int) -> None:
         budget, limit = self.accountant.budget, self.batch.job.max_risk
-        is_few = (
-            people * limit < 1 or epsilon_needed(people, columns, budget.delta) > budget.epsilon
-        )
+        is_few = people * limit < 1 or self._needed(people, columns) > budget.epsilon
         if is_few and self.refuses:
             raise self._too_few(max(columns, len(self.sampled.data.roles.private)))
+
+    def _needed(self, people: float, columns: int) -> float:
+        return epsilon_needed(people, columns, self.accountant.budget.delta, not self.batch.recipe)
 
     def _too_few(self, columns: int) -> RiskTooHigh:
         """Noisy counts decided this. Only the advice, which is for the owner, uses a true one."""
         budget, limit = self.accountant.budget, self.batch.job.max_risk
         people, mends = self.sampled.data.census.people, []
         if people * limit >= 2:
-            needed = max(2 * epsilon_needed(people, columns, budget.delta), 2 * budget.epsilon)
+            needed = max(2 * self._needed(people, columns), 2 * budget.epsilon)
             mends.append(f"give --epsilon {_rounded_up(needed):g}, which protects less")
         if people >= 2 * Microaggregate.size and not self.batch.recipe:
             mends.append("release real rows in groups with --method microaggregate")
