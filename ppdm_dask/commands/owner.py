@@ -1,17 +1,21 @@
 """The owner's files, key and reports: where they may lie, and writing the reports."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ppdm_dask.errors import InputError, RunError, reporting_store_failures
 from ppdm_dask.job import Job
+from ppdm_dask.keys.ledger import SUFFIX
 from ppdm_dask.location import Location
 from ppdm_dask.publish.output import check_outside_releases
 from ppdm_dask.report.model import Comparison, Report
 from ppdm_dask.sources import Source
 
-KEY_MARKS = [b'"secret":']
-RELEASE_REPORT_MARKS = [b'{\n  "method":', b"<title>Release report"]
+# How a file's start shows what it is.
+KEY = re.compile(rb'.{0,400}"secret":', re.DOTALL)
+RELEASE_REPORT = re.compile(rb'.*?(\n  "published":|<title>Release report)', re.DOTALL)
+START_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,14 @@ class OwnerFiles:
             check_outside_releases(what, file)
             if file.is_folder():
                 raise InputError(f"The {what} {file} is a folder. Give a file name.")
-            if what == "report" and ((key and key.contains(file)) or _starts_with(file, KEY_MARKS)):
+            if what == "report" and ((key and key.contains(file)) or _looks_like(KEY, file)):
                 raise InputError(f"The report {file} would replace a key. Choose another name.")
-            if what == "report" and dest is None and _starts_with(file, RELEASE_REPORT_MARKS):
+            if what == "report" and dest is None and _looks_like(RELEASE_REPORT, file):
                 raise InputError(f"{file} is the record of a release. Give another --report.")
             if what == "report" or not file.exists():
                 file.check_writable(f"the {what}")
+        ledger = key.at(key.path + SUFFIX) if key else None
+        _check_clear_of_ledgers(ledger, [*reports, *filter(None, [dest])])
         return cls(key, reports)
 
     def render(self, report: Report | Comparison) -> dict[Location, str]:
@@ -63,6 +69,16 @@ def save(pages: dict[Location, str], state: str) -> None:
             raise RunError(f"{state}, but the report {file} wasn't written: {error}") from None
 
 
-def _starts_with(file: Location, marks: Sequence[bytes]) -> bool:
-    start = file.read(400) if file.exists() else b""
-    return any(mark in start for mark in marks)
+def _check_clear_of_ledgers(ledger: Location | None, places: Sequence[Location]) -> None:
+    for place in places:
+        is_in_ours = ledger is not None and ledger.contains(place)
+        folder = place.parent
+        is_in_another = folder.name.endswith(SUFFIX) and _looks_like(
+            KEY, folder.at(folder.path.removesuffix(SUFFIX))
+        )
+        if is_in_ours or is_in_another:
+            raise InputError(f"{place} would be in a key's ledger. Choose another place.")
+
+
+def _looks_like(kind: re.Pattern[bytes], file: Location) -> bool:
+    return file.is_file() and kind.match(file.read(START_BYTES)) is not None

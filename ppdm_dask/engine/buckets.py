@@ -8,6 +8,7 @@ many senders, to their own bucket. Dask's task-based shuffle is staged for the s
 
 import math
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,31 @@ def buckets_for(size: float) -> int:
     return max(math.ceil(size / BUCKET_BYTES), 1)
 
 
-def buckets_per_relay(buckets: int) -> int:
-    return 1 if buckets <= FAN_OUT else math.ceil(math.sqrt(buckets))
+@dataclass(frozen=True)
+class Relays:
+    """A grid, with a row for each run of senders and a column for each run of buckets.
+
+    It has about as many relays as there are buckets, so each holds about one bucket's worth.
+    """
+
+    senders: int
+    width: int  # Buckets in a run.
+    rows: int
+    columns: int
+
+    @classmethod
+    def between(cls, senders: int, buckets: int) -> "Relays | None":
+        """None if one hop will do."""
+        if (width := _buckets_in_a_run(buckets)) == 1 or not senders:
+            return None
+        return cls(senders, width, min(width, senders), math.ceil(buckets / width))
+
+    @property
+    def count(self) -> int:
+        return self.rows * self.columns
+
+    def route(self, sender: int, bucket: int) -> int:
+        return sender * self.rows // self.senders * self.columns + bucket // self.width
 
 
 def deal(table: pa.Table, bucket_of_row: Array, buckets: int) -> dict[int, list[pa.Table]]:
@@ -35,7 +59,7 @@ def deal(table: pa.Table, bucket_of_row: Array, buckets: int) -> dict[int, list[
     A dictionary column stays coded, and carries only the values that its parcel uses. `send` may
     wrap each parcel in dictionaries or tuples, but must leave its tables and its number alone.
     """
-    width = buckets_per_relay(buckets)
+    width = _buckets_in_a_run(buckets)
     if width == 1:
         return _split(table, bucket_of_row)
     addresses = bucket_of_row.astype(np.uint32)
@@ -58,6 +82,10 @@ def forward(bucket: int, parcel: Any) -> dict[int, Any]:
         numbered = forward(bucket, dict(enumerate(parcel)))
         return {at: make(map(pieces.get, places)) for at, pieces in numbered.items()}
     return {} if parcel is None else {bucket: parcel}
+
+
+def _buckets_in_a_run(buckets: int) -> int:
+    return 1 if buckets <= FAN_OUT else math.ceil(math.sqrt(buckets))
 
 
 def _is_addressed(value: Any) -> bool:

@@ -118,19 +118,35 @@ class ClusterRunner(Runner):
         future.add_done_callback(lambda _: done.set())
         while not done.wait(0.5):
             self.check_not_cancelled()
-            workers, stalled, adaptive = self._client.run_on_scheduler(_health())
+            workers = self._client.scheduler_info(n_workers=-1)["workers"]
             waited = time.monotonic() - healthy_at
-            if workers and not stalled:
+            if workers and not self._is_stalled(workers):
                 healthy_at = time.monotonic()
-            elif stalled and waited > PAUSED_SECONDS:
+            elif workers and waited > PAUSED_SECONDS:
                 raise RunError(
                     "The run is stuck on a worker that Dask has paused for lack of memory. "
                     "Raise --memory-limit to 1 GB for each worker thread."
                 )
-            elif not workers and waited > (ADAPTIVE_SECONDS if adaptive else patience):
+            elif not workers and waited > patience and not self._may_yet_grow(waited):
                 raise RunError(
                     "The Dask cluster has no workers. Start some with `dask worker ADDRESS`."
                 )
+
+    def _is_stalled(self, workers: dict[str, Any]) -> bool:
+        """Whether some worker is paused, and no other has a task."""
+        others = [address for address, worker in workers.items() if worker["status"] != "paused"]
+        if len(others) == len(workers):
+            return False
+        tasks = self._client.processing()
+        return not any(tasks.get(address) for address in others)
+
+    def _may_yet_grow(self, waited: float) -> bool:
+        # Nested, so that it travels by value to a scheduler that lacks this package.
+        def is_adaptive(dask_scheduler: Any) -> bool:
+            """Whether it has had the request that `cluster.adapt()` keeps making."""
+            return "adaptive_target" in dask_scheduler.counters["op"].components[0]
+
+        return waited < ADAPTIVE_SECONDS and bool(self._client.run_on_scheduler(is_adaptive))
 
     def _await_a_worker(self) -> None:
         if not self._client.nthreads():
@@ -180,16 +196,3 @@ class ClusterRunner(Runner):
 
 def _announce(name: str) -> None:
     get_worker().log_event(PROGRESS_TOPIC, name)
-
-
-def _health() -> Callable[..., tuple[int, bool, bool]]:
-    # Nested, so that it travels by value to a scheduler that lacks this package.
-    def health(dask_scheduler: Any) -> tuple[int, bool, bool]:
-        """How many workers there are, whether work waits on paused ones, and if more may come."""
-        workers, running = dask_scheduler.workers.values(), dask_scheduler.running
-        paused = any(worker.status.name == "paused" for worker in workers)
-        requests = dask_scheduler.counters["op"].components[0]
-        is_adaptive = "adaptive_target" in requests  # What `cluster.adapt()` keeps asking.
-        return len(workers), paused and not any(each.processing for each in running), is_adaptive
-
-    return health

@@ -1,6 +1,5 @@
 """A pass over partitions as a Dask graph, run on this machine's cores."""
 
-import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ import dask.threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
-from ppdm_dask.engine.buckets import buckets_per_relay, forward
+from ppdm_dask.engine.buckets import Relays, forward
 from ppdm_dask.engine.graph import Graph, runs, unchanged
 from ppdm_dask.engine.progress import Progress
 from ppdm_dask.engine.sealed import Sealed
@@ -154,19 +153,17 @@ class Runner:
         buckets: int,
     ) -> Iterator[tuple[TaskRef, list[TaskRef]]]:
         """Adds a shuffle to the graph: the senders' summary, and each bucket's result."""
-        width = buckets_per_relay(buckets)
-        bands = math.ceil(buckets / width)
-        # As many senders share a row of relays as it is long, so a relay holds one's worth of rows.
-        relays = 0 if width == 1 else bands * math.ceil(len(items) / bands)
+        relays = Relays.between(len(items), buckets)
+        tasks = len(items) + (relays.count if relays else 0) + buckets
         with ExitStack() as stack:
-            advance = stack.enter_context(self.counting(title, len(items) + relays + buckets))
+            advance = stack.enter_context(self.counting(title, tasks))
 
             def hop(route: Callable[..., Any], senders: Sequence[Any], ends: int) -> Exchanged:
                 numbered = list(enumerate(senders))
                 return stack.enter_context(self._exchange(graph, route, numbered, ends, advance))
 
             if relays:
-                sent, pooled = hop(partial(_send_to_relays, send, width, bands), items, relays)
+                sent, pooled = hop(partial(_send_to_relays, send, relays), items, relays.count)
                 _, arrived = hop(_relay, pooled, buckets)
             else:
                 sent, arrived = hop(partial(_send, send), items, buckets)
@@ -218,12 +215,12 @@ def _send(send: SendWithSummary, _: int, item: Any) -> tuple[Parcels, Any]:
 
 
 def _send_to_relays(
-    send: SendWithSummary, width: int, bands: int, sender: int, item: Any
+    send: SendWithSummary, relays: Relays, sender: int, item: Any
 ) -> tuple[Parcels, Any]:
     parcels, summary = _send(send, sender, item)
     by_relay: Parcels = {}
     for bucket, parcel in parcels.items():
-        by_relay.setdefault(sender - sender % bands + bucket // width, {})[bucket] = parcel
+        by_relay.setdefault(relays.route(sender, bucket), {})[bucket] = parcel
     return by_relay, summary
 
 

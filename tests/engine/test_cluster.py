@@ -151,6 +151,17 @@ def test_a_worker_killed_in_each_pass_changes_nothing(idle, lakes, tmp_path, mon
     assert contents(tmp_path / "stormy") == contents(tmp_path / "calm")
 
 
+def test_kept_buckets_outlive_the_worker_that_held_them(idle):
+    [doomed] = idle.add_workers()
+    with (
+        connect(idle.address) as runner,
+        runner.shuffled("Dealing", lambda n: {n % 2: [n]}, range(6), lambda _, n: n, 2) as kept,
+    ):
+        doomed.kill()
+        idle.add_workers()
+        assert runner.reduce("Reading", list, kept) == [0, 2, 4, 1, 3, 5]
+
+
 def test_a_worker_that_is_paused_for_memory_ends_the_run(idle, monkeypatch):
     def outgrow_the_limit(_):
         get_worker().memory_manager.memory_limit = 1

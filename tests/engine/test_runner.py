@@ -78,7 +78,7 @@ def test_a_bucket_without_parcels_is_not_received(runner, items):
 def test_parcels_do_not_grow_as_partitions_times_buckets(monkeypatch):
     stored, store = [], Spill.store
     monkeypatch.setattr(Spill, "store", lambda *call: stored.append(1) or store(*call))
-    table, count = pa.table({"n": np.arange(900)}), 30
+    table, count = pa.table({"n": np.arange(900)}), 60
     sizes = Runner().shuffle(
         "Dealing",
         lambda _: deal(table, np.arange(900), 900),
@@ -87,7 +87,7 @@ def test_parcels_do_not_grow_as_partitions_times_buckets(monkeypatch):
         900,
     )
     assert sizes == [count] * 900
-    assert len(stored) == 2 * count * 30
+    assert len(stored) == count * 30 + 900 * 30  # To 30 relays from each sender, and on from 900.
 
 
 def test_a_parcel_holds_only_its_own_dictionary_entries():

@@ -224,3 +224,13 @@ def test_an_empty_dest_is_replaced_where_rename_replaces_nothing(lake, out, monk
     out.mkdir()
     for _ in range(2):
         assert release(lake, out, anyway(sample=200, overwrite=True)).published
+
+
+def test_nothing_is_written_into_a_ledger(lake, tmp_path, out):
+    key, ledger = tmp_path / "key.json", tmp_path / "key.json.ledger"
+    with pytest.raises(InputError, match="ledger"):
+        release(lake, ledger, anyway(key=key))
+    release(lake, tmp_path / "first", anyway(key=key, sample=200))
+    for its_key in (key, None):
+        with pytest.raises(InputError, match="ledger"):
+            release(lake, out, anyway(key=its_key, report=ledger / "entry.json"))
