@@ -15,7 +15,7 @@ BROKEN = 0.5
 
 
 @dataclass(frozen=True)
-class Progress:
+class CurvePoint:
     known: int
     reidentified: Rate
     recovered: Rate
@@ -25,7 +25,7 @@ class Progress:
 class KnownRows(Reidentification):
     """`everyone` and `isolated` are with the most rows known, as in the curve's last point."""
 
-    curve: list[Progress]
+    curve: list[CurvePoint]
     rows_to_break: int | None  # The fewest tried with which half of the others are found.
 
 
@@ -39,7 +39,7 @@ def attack(exposure: Exposure) -> KnownRows | None:
     people = exposure.people
     if len(people.known) < 2:
         return None
-    targets, curve = people.everyone[:CURVE_TARGETS], []
+    targets, curve = people.everyone[: people.at_most(CURVE_TARGETS)], []
     for count in (count for count in ROWS_KNOWN if count < len(people.known)):
         known = people.known[:count]
         found = Rate.of(targets[:0])
@@ -49,10 +49,10 @@ def attack(exposure: Exposure) -> KnownRows | None:
             found = most_successful(Rate.of(search(targets)), found)
             if found.rate == 1:
                 break
-        curve.append(Progress(count, found, best_inverse(exposure, known)[0]))
+        curve.append(CurvePoint(count, found, best_inverse(exposure, known)[0]))
     best = exposure.reidentify(_every_search(exposure))
     curve.append(
-        Progress(len(people.known), best.everyone, best_inverse(exposure, people.known)[0])
+        CurvePoint(len(people.known), best.everyone, best_inverse(exposure, people.known)[0])
     )
     broken = (point.known for point in curve if point.reidentified.rate >= BROKEN)
     return KnownRows(best.everyone, best.isolated, curve, next(broken, None))
@@ -65,7 +65,8 @@ def reidentify(exposure: Exposure) -> Reidentification | None:
 
 def best_inverse(exposure: Exposure, known: Array) -> tuple[Rate, Map]:
     """The map from released rows back to values that recovers the most, with how much."""
-    values, targets = exposure.people.values, exposure.people.everyone
+    people = exposure.people
+    values, targets = people.values, people.everyone[: people.at_most(len(people.everyone))]
     maps = learn_maps(exposure.released[known], values[known])
     scored = [(recovered(back(exposure.released[targets]), values[targets]), back) for back in maps]
     return max(scored, key=lambda pair: pair[0].rate)

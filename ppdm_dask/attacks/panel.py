@@ -8,6 +8,7 @@ import numpy as np
 
 from ppdm_dask.attacks import inference, insider, known_rows, population
 from ppdm_dask.attacks.exposure import Exposure, Reidentification
+from ppdm_dask.attacks.homogeneity import Homogeneity
 from ppdm_dask.attacks.inference import Inference
 from ppdm_dask.attacks.known_rows import KnownRows
 from ppdm_dask.attacks.people import People
@@ -29,6 +30,7 @@ class Audit:
     population: Population | None = None
     inference: Inference | None = None
     rows: int = 0
+    homogeneity: Homogeneity | None = None  # Only for a release of groups.
 
     @classmethod
     def of(cls, exposure: Exposure) -> "Audit":
@@ -92,10 +94,21 @@ def audit(
     sample: int = DEFAULT_SAMPLE,
     seed: int | None = 0,
 ) -> Audit:
-    """Attack a sample of any release. The tables are NumPy, pandas or Dask, in the same row order.
+    """Attack a sample of any release.
 
-    `kept` holds columns of any type that are published as they are. `expected` is what the method
-    gives without its per-row randomness; the insider is tried only if it is given.
+    Args:
+        original: n rows of numbers, in NumPy, pandas or Dask.
+        released: The same n people in the same order, with any number of columns.
+        kept: n rows of the columns, of any type, that are published as they are.
+        expected: What the method gives without its per-row randomness, in the shape of
+            `released`. The insider attacks only if it is given.
+        sample: The most rows that are attacked.
+        seed: For the sample and the targets. None is a new one each time.
+
+    Example:
+        >>> x = np.random.default_rng(0).normal(size=(500, 3))
+        >>> audit(x, 2 * x + 1).reidentification
+        1.0
     """
     import pandas as pd
 

@@ -10,8 +10,10 @@ from ppdm_dask.summary import Array, Moments, slabs, summarise
 
 TARGETS = 1_000
 MOST_KNOWN = 1_000
-LANDMARKS = 400
-CROWD = 20
+LANDMARKS = 400  # Random rows. The distance to the nearest stands for how isolated a row is.
+CROWD = 20  # Kept values that this many rows share are no longer rare.
+VALUES_GUESSED = 100_000  # In all, by an attack on values. A wide table needs fewer people for it.
+FEWEST_GUESSED = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,6 +47,10 @@ class People:
     def everyone(self) -> Array:
         """A uniform draw of targets."""
         return self.strangers[:TARGETS]
+
+    def at_most(self, count: int) -> int:
+        """How many of `count` people to guess the values of, so that width adds little cost."""
+        return min(count, max(VALUES_GUESSED // self.values.shape[1], FEWEST_GUESSED))
 
 
 def _most_isolated(values: Array, kept: Array, rng: np.random.Generator) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppdm_dask.attacks.exposure import Exposure
-from ppdm_dask.attacks.rates import Rate, most_successful, recovered
+from ppdm_dask.attacks.rates import Rate, blind_guess, most_successful, recovered
 from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.summary import Array
 
@@ -14,7 +14,7 @@ ROWS = 4_000
 
 @dataclass(frozen=True)
 class Population:
-    """The share of values recovered by each way, and by just guessing the mean."""
+    """The share of values recovered by each way, and by one guess for everyone."""
 
     recovered: Rate
     by_quantiles: Rate | None  # None if the release has a different number of columns.
@@ -30,7 +30,7 @@ def attack(exposure: Exposure) -> Population | None:
     None if the table is too small to split.
     """
     people = exposure.people
-    half = min(ROWS, len(people.strangers) // 2)
+    half = min(4 * people.at_most(ROWS // 4), len(people.strangers) // 2)
     if half < 2:
         return None
     similar, targets = people.values[people.strangers[:half]], people.strangers[half : 2 * half]
@@ -43,7 +43,7 @@ def attack(exposure: Exposure) -> Population | None:
         most_successful(by_axes, by_quantiles or by_axes),
         by_quantiles,
         by_axes,
-        baseline=recovered(similar.mean(axis=0), truth),
+        baseline=recovered(blind_guess(similar), truth),
     )
 
 

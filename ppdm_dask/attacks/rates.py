@@ -41,5 +41,15 @@ def recovered(guess: Array, truth: Array) -> Rate:
     return Rate.of((np.abs(guess - truth) <= CLOSE_ENOUGH).mean(axis=1))
 
 
+def blind_guess(similar: Array) -> Array:
+    """One guess for everyone: each column's mean or, as for a flag, its commonest value."""
+    guess = similar.mean(axis=0)
+    near_mean = (np.abs(similar - guess) <= CLOSE_ENOUGH).sum(axis=0)
+    for column, (values, counts) in enumerate(map(np.unique_counts, similar.T)):
+        if counts.max() > near_mean[column]:
+            guess[column] = values[counts.argmax()]
+    return np.asarray(guess)
+
+
 def most_successful(*rates: Rate) -> Rate:
     return max(rates, key=lambda rate: rate.rate)

@@ -39,7 +39,7 @@ class Judge:
         with ThreadPoolExecutor(THREADS) as pool:  # The sample is worked on in this process.
             guarantee = pool.submit(fitted.guarantee)
             judged = list(pool.map(lambda each: each.judge(preview), self._of(preview, pool)))
-        quality = Quality.mean_of([each.quality for each in judged])
+        quality = Quality.over_clusters([each.quality for each in judged])
         return Judgement(guarantee.result(), quality, Picture.of(preview, judged[len(judged) // 2]))
 
     def _of(self, preview: Preview, pool: ThreadPoolExecutor) -> Sequence[Reference]:

@@ -1,5 +1,6 @@
 """How well two labellings of the same rows agree, whatever the labels are called."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,20 +8,48 @@ import numpy as np
 from ppdm_dask.errors import InputError
 from ppdm_dask.summary import Array
 
+FEW_CLUSTERS = 10
+
 
 def error_rate(before: Any, after: Any) -> float:
-    """The share of rows that change cluster, after the best one-to-one matching of clusters."""
+    """The share of rows that change cluster, after the best one-to-one matching of clusters.
+
+    Args:
+        before: A label for each row, of any type.
+        after: Another label for each of the same rows.
+
+    Example:
+        >>> error_rate([0, 0, 1, 1], ["b", "b", "b", "a"])
+        0.25
+    """
     table = _crosstab(before, after)
     return float(1 - table[_matching(table)].sum() / table.sum())
 
 
 def accuracy(classes: Any, labels: Any) -> float:
-    """The share of rows whose cluster, matched one-to-one to the classes, is their class."""
+    """The share of rows whose cluster, matched one-to-one to the classes, is their class.
+
+    Args:
+        classes: Each row's known class.
+        labels: Each row's cluster.
+
+    Example:
+        >>> accuracy(["ill", "ill", "well", "well"], [1, 1, 1, 0])
+        0.75
+    """
     return 1 - error_rate(classes, labels)
 
 
 def misclassification(before: Any, after: Any) -> float:
-    """The papers' ME: how much the sizes of matched clusters differ. It can't see swapped rows."""
+    """The papers' ME: how much the sizes of matched clusters differ. It can't see swapped rows.
+
+    Args:
+        before, after: Two labels for each row, as for `error_rate`.
+
+    Example:
+        >>> misclassification([0, 0, 1, 1], [0, 1, 0, 1])
+        0.0
+    """
     table = _crosstab(before, after)
     rows, columns = _matching(table)
     sizes, matched_sizes = table.sum(axis=1)[rows], table.sum(axis=0)[columns]
@@ -29,7 +58,18 @@ def misclassification(before: Any, after: Any) -> float:
 
 
 def adjusted_rand_index(before: Any, after: Any) -> float:
-    """1 for the same clusters, and about 0 for unrelated ones (Hubert and Arabie, 1985)."""
+    """1 for the same clusters, and about 0 for unrelated ones (Hubert and Arabie, 1985).
+
+    It equals scikit-learn's `adjusted_rand_score`, which takes longer to import than a release
+    takes to judge.
+
+    Args:
+        before, after: Two labels for each row, as for `error_rate`.
+
+    Example:
+        >>> adjusted_rand_index([0, 0, 1, 1], [1, 1, 0, 0])
+        1.0
+    """
     table = _crosstab(before, after).astype(np.float64)
     both, first, second, everyone = (
         float((counts * (counts - 1)).sum())
@@ -57,10 +97,26 @@ def _crosstab(before: Any, after: Any) -> Array:
 
 
 def _matching(table: Array) -> tuple[Array, Array]:
-    favourites = table.argmax(axis=1)
-    if len(set(favourites)) == len(table):  # No contest, so no need to load SciPy's solver.
-        return np.arange(len(table)), favourites
-    from scipy.optimize import linear_sum_assignment
+    """The rows and columns, each used once, whose cells have the largest sum."""
+    if max(table.shape) <= FEW_CLUSTERS:
+        return _matching_of_few(table)
+    from scipy.optimize import linear_sum_assignment  # Too slow to import in every release.
 
     rows, columns = linear_sum_assignment(table, maximize=True)
     return rows, columns
+
+
+def _matching_of_few(table: Array) -> tuple[Array, Array]:
+    """Exact, by dynamic programming: the best for the last rows depends only on what is free."""
+    if len(table) > table.shape[1]:
+        return _matching_of_few(table.T)[::-1]
+    cells = table.tolist()
+
+    @cache
+    def best(row: int, free: frozenset[int]) -> tuple[int, tuple[int, ...]]:
+        if row == len(cells):
+            return 0, ()
+        rests = ((column, *best(row + 1, free - {column})) for column in free)
+        return max((cells[row][column] + total, (column, *rest)) for column, total, rest in rests)
+
+    return np.arange(len(table)), np.array(best(0, frozenset(range(table.shape[1])))[1])

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from ppdm_dask.linalg.geometry import nearest, some_rows, squared_distances
+from ppdm_dask.linalg.geometry import nearest, some_rows
 from ppdm_dask.linalg.kmeans import kmeans
 from ppdm_dask.settings import Count, Lowercase, build
 from ppdm_dask.summary import Array
@@ -18,7 +18,9 @@ Labeller = Callable[[Array], Array]
 
 MAX_CLUSTERS = 200
 AGGLOMERATIVE_ROWS = 5_000
-CLUSTERS_TRIED = range(2, 9)
+CLUSTERS_TRIED = range(2, 11)
+SILHOUETTE_ROWS = 2_000
+NEAR_TIE = 0.95  # Of the best silhouette.
 
 
 class Algorithm(ABC):
@@ -47,9 +49,10 @@ class KMeans(Algorithm):
 
 @dataclass(frozen=True)
 class EM(Algorithm):
-    """Gaussians with diagonal covariance, started from k-means, as in Weka."""
+    """A mixture of Gaussians, started from k-means. Diagonal covariances are Weka's choice."""
 
     rounds: Count = 100
+    covariance: Annotated[Literal["diag", "full", "tied", "spherical"], Lowercase] = "diag"
 
     def fit(self, points: Array, clusters: int, rng: np.random.Generator) -> Labeller:
         from sklearn.exceptions import ConvergenceWarning
@@ -61,7 +64,7 @@ class EM(Algorithm):
         origin, unit = points.mean(axis=0), np.sqrt(points.var(axis=0).mean())
         model = GaussianMixture(
             len(centres),
-            covariance_type="diag",
+            covariance_type=self.covariance,
             max_iter=self.rounds,
             means_init=(centres - origin) / unit,
             init_params="random_from_data",
@@ -92,27 +95,23 @@ class Agglomerative(Algorithm):
         return partial(_label_of_nearest, distinct, labels[first])
 
 
-def choose_clusters(points: Array, rng: np.random.Generator) -> int:
-    """The number of k-means clusters with the best silhouette, on a thousand rows."""
-    points = points[some_rows(len(points), 1_000, rng)]
-    points = points - points.mean(axis=0)
-    distances = np.sqrt(squared_distances(points, points))
+def silhouettes(points: Array, algorithm: Algorithm, rng: np.random.Generator) -> dict[int, float]:
+    """For each number of clusters that some of the rows can be split into, their silhouette."""
+    from sklearn.metrics import pairwise_distances, silhouette_score
 
-    def silhouette(clusters: int) -> float:
-        labels = nearest(points, kmeans(points, clusters, rng, starts=3))
-        member = labels[:, None] == np.unique(labels)
-        if member.shape[1] < clusters:
-            return -1.0
-        sums, sizes = distances @ member, member.sum(axis=0)
-        peers = member @ sizes - 1
-        own = sums[member] / np.maximum(peers, 1)
-        other = np.where(member, np.inf, sums / sizes).min(axis=1)
-        return float(np.mean((other - own) / np.maximum(own, other) * (peers > 0)))
+    points = points[some_rows(len(points), SILHOUETTE_ROWS, rng)]
+    distances, scores = pairwise_distances(points - points.mean(axis=0)), {}
+    for clusters in CLUSTERS_TRIED[: max(len(points) - 2, 0)]:
+        labels = algorithm.fit(points, clusters, rng)(points)
+        if len(np.unique(labels)) == clusters:
+            scores[clusters] = float(silhouette_score(distances, labels, metric="precomputed"))
+    return scores
 
-    scores = {clusters: silhouette(clusters) for clusters in CLUSTERS_TRIED}
-    best = max(scores.values())
-    # Of near ties, the finer clustering is the sterner test of a release.
-    return max((k for k, score in scores.items() if score >= 0.95 * best > 0), default=2)
+
+def choose_clusters(scores: Mapping[int, float]) -> int:
+    """The number with the best silhouette. Of near ties, the largest, which tells more."""
+    best = max(scores.values(), default=0.0)
+    return max((k for k, score in scores.items() if score >= NEAR_TIE * best > 0), default=2)
 
 
 def _label_of_nearest(known: Array, labels: Array, points: Array) -> Array:

@@ -16,7 +16,18 @@ def original_density(noisy: Any, deviation: float, bins: int = 50) -> tuple[Arra
     """The density and bin edges, as from `numpy.histogram`, of a column before noise was added.
 
     Iterates Bayes' rule (Agrawal and Srikant, 2000) for normal noise of the given standard
-    deviation. `noisy` is one column, and may be a Dask array or series.
+    deviation.
+
+    Args:
+        noisy: One released column, in NumPy, pandas or Dask.
+        deviation: The standard deviation of the noise that was added.
+        bins: How many equal bins the column's range is cut into.
+
+    Example:
+        >>> noisy = np.random.default_rng(0).normal(size=1_000)
+        >>> density, edges = original_density(noisy, deviation=0.5, bins=20)
+        >>> len(density), len(edges)
+        (20, 21)
     """
     values = noisy.to_dask_array() if hasattr(noisy, "to_dask_array") else noisy
     values = values if dask.is_dask_collection(values) else np.asarray(values, np.float64)

@@ -52,7 +52,9 @@ class Distortion:
 
     @classmethod
     def of_other_shape(cls) -> "Distortion":
-        return cls.undefined_because("the release has a different number of columns")
+        return cls.undefined_because(
+            "the release has a different number of columns, so its values pair with none"
+        )
 
     @classmethod
     def undefined_because(cls, reason: str) -> "Distortion":
@@ -109,6 +111,17 @@ def distortion(original: Any, released: Any) -> Distortion:
     """All six measures, exactly, of NumPy, pandas or Dask tables.
 
     The sums are reduced across partitions. Ranks hold one whole column in a task at a time.
+
+    Args:
+        original: n rows of m numbers.
+        released: The same n people in the same order. With other than m columns, every measure
+            is None.
+
+    Example:
+        >>> x = np.array([[1.0, 5.0], [2.0, 3.0], [4.0, 8.0]])
+        >>> found = distortion(x, 2 * x)
+        >>> round(found.VD, 6), found.RK
+        (1.0, 1.0)
     """
     x, y = matrices(original, released)
     if x.shape != y.shape:

@@ -13,21 +13,34 @@ from ppdm_dask.keys.hashing import row_hashes
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linalg.geometry import scatter
 from ppdm_dask.measures import agreement
-from ppdm_dask.measures.algorithms import MAX_CLUSTERS, Algorithm, KMeans, choose_clusters
+from ppdm_dask.measures.algorithms import (
+    MAX_CLUSTERS,
+    Algorithm,
+    KMeans,
+    choose_clusters,
+    silhouettes,
+)
 from ppdm_dask.measures.nearest import fit_labeller
 from ppdm_dask.measures.tables import matrices, sampled
 from ppdm_dask.summary import Array
 
 DEFAULT_SAMPLE = 50_000
 USUAL_CLUSTERS = (3, 5, 8)
-_AVERAGED = (
-    "misclassification",
-    "error_rate",
-    "ari",
+AVERAGED = (
+    "structure_kept",
     "excess_cost",
+    "error_rate",
+    "misclassification",
+    "ari",
+    "accuracy",
+    "original_accuracy",
     "rerun_error_rate",
     "rerun_ari",
 )
+# Where quality becomes poor. docs/measures.md has the measurements behind them.
+LEAST_STRUCTURE = 0.9
+MOST_EXCESS_COST, MOST_ERROR_RATE = 0.1, 0.1
+MOST_ARI_LOST = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,7 @@ class Quality:
     error_rate: float
     ari: float
     excess_cost: float | None  # None if the original's clusters have no spread at all.
+    structure_kept: float | None  # None if the original's clusters explain no variance.
     rerun_error_rate: float  # Between two runs on the original: no fault of the method.
     rerun_ari: float
     accuracy: float | None
@@ -49,15 +63,38 @@ class Quality:
     basis: str
     by_clusters: list["Quality"] = field(default_factory=list)
 
+    @property
+    def is_by_kmeans(self) -> bool:
+        return isinstance(Algorithm.parse(self.algorithm), KMeans)
+
+    @property
+    def is_poor(self) -> bool:
+        """Costs say how good k-means clusters are. For other algorithms, agreement has to."""
+        if not self.is_by_kmeans:
+            return self.ari < self.rerun_ari - MOST_ARI_LOST
+        if self.structure_kept is not None and self.structure_kept < LEAST_STRUCTURE:
+            return True
+        # Very tight clusters cost much more when even a few people move, so both must be high.
+        return (self.excess_cost or 0) > MOST_EXCESS_COST and self.error_rate > MOST_ERROR_RATE
+
     @classmethod
-    def mean_of(cls, each: Sequence["Quality"]) -> "Quality":
-        if len(each) == 1:
-            return each[0]
-        means: dict[str, Any] = {}
-        for name in (*_AVERAGED, "accuracy", "original_accuracy"):
-            values = [getattr(one, name) for one in each if getattr(one, name) is not None]
-            means[name] = fmean(values) if values else None
-        return replace(each[len(each) // 2], **means, by_clusters=list(each))
+    def over_clusters(cls, each: Sequence["Quality"]) -> "Quality":
+        """The mean of one run's results at several numbers of clusters."""
+        return each[0] if len(each) == 1 else replace(_mean(each), by_clusters=list(each))
+
+    @classmethod
+    def over_runs(cls, runs: Sequence["Quality"]) -> "Quality":
+        """The mean of several runs, each judged at the same numbers of clusters."""
+        by_clusters = zip(*(run.by_clusters for run in runs), strict=True)
+        return replace(_mean(runs), by_clusters=list(map(_mean, by_clusters)))
+
+
+def _mean(each: Sequence[Quality]) -> Quality:
+    means: dict[str, Any] = {}
+    for name in AVERAGED:
+        values = [getattr(one, name) for one in each if getattr(one, name) is not None]
+        means[name] = fmean(values) if values else None
+    return replace(each[len(each) // 2], **means)
 
 
 class Preview(NamedTuple):
@@ -70,6 +107,7 @@ class Preview(NamedTuple):
     # None if row i of `released` is person i's. Otherwise the released rows were drawn, and this
     # has them in the original's coordinates, where people take the label of the nearest.
     drawn: Array | None = None
+    people: Array | None = None  # Whose each original row is. None if each is another person's.
 
 
 class Judged(NamedTuple):
@@ -106,6 +144,8 @@ class Reference:
         by_kmeans = after if self._is_kmeans else self._round_trip(KMeans(), preview)[0]
         cost = scatter(self._original, by_kmeans - by_kmeans.min())
         has_spread = self._least_cost > 1e-20 * self._whole_cost
+        explained = self._whole_cost - self._least_cost
+        has_structure = explained > 1e-9 * self._whole_cost
         quality = Quality(
             algorithm=str(self._algorithm),
             clusters=self._clusters,
@@ -114,6 +154,7 @@ class Reference:
             error_rate=agreement.error_rate(before, after),
             ari=agreement.adjusted_rand_index(before, after),
             excess_cost=cost / self._least_cost - 1 if has_spread else None,
+            structure_kept=(self._whole_cost - cost) / explained if has_structure else None,
             rerun_error_rate=agreement.error_rate(before, self._rerun),
             rerun_ari=agreement.adjusted_rand_index(before, self._rerun),
             accuracy=self._accuracy(after),
@@ -133,7 +174,8 @@ class Reference:
         labels = self._cluster(algorithm, preview.released, "run")
         if preview.drawn is None:
             return labels, labels
-        labeller = fit_labeller(preview.drawn, labels, preview.drawn, self._secret.rng("link"))
+        # Every drawn row has a label, so a few are enough to show that no region lacks one.
+        labeller = fit_labeller(preview.drawn, labels, preview.drawn[:20], self._secret.rng("link"))
         return labeller(self._original), labels
 
     def _cluster(self, algorithm: Algorithm, points: Array, purpose: str) -> Array:
@@ -199,7 +241,8 @@ def clustering_quality(
     codes = None if classes is None else pd.factorize(np.asarray(classes)[rows])[0]
     counts, reason = cluster_counts([clusters] if clusters else [], codes)
     if len(counts) > 1:
-        counts, reason = [choose_clusters(x, secret.rng("choose"))], "silhouette"
+        scores = silhouettes(x, KMeans(starts=3), secret.rng("choose"))
+        counts, reason = [choose_clusters(scores)], "silhouette"
     preview = Preview(x, y, codes, len(tables[0]))
     return (
         Reference(preview, Algorithm.parse(algorithm), counts[0], reason, secret)
@@ -212,7 +255,17 @@ def excess_cost(original: Any, released: Any, clusters: int, *, seed: int = 0) -
     """How much looser, on the original rows, the release's k-means clusters are: 0.05 is 5%.
 
     Unlike agreement between labels, it doesn't punish a different but equally good clustering.
-    The arguments are those of `clustering_quality`.
+
+    Args:
+        original, released, clusters, seed: As for `clustering_quality`.
+
+    Returns:
+        None if the original's clusters have no spread at all.
+
+    Example:
+        >>> x = np.array([[0.0], [1.0], [8.0], [9.0]])
+        >>> excess_cost(x, -2 * x, clusters=2)
+        0.0
     """
     return clustering_quality(original, released, clusters, seed=seed).excess_cost
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from ppdm_dask import Fuzzy, Microaggregate, Rotate, Shear, audit
-from ppdm_dask.attacks import linkage
+from ppdm_dask.attacks import homogeneity, linkage
 from ppdm_dask.attacks.rates import Rate
 from tests.support.reference import linkage_scores
 from tests.support.tables import blobs, z_scores
@@ -98,6 +98,27 @@ def test_patterns_of_the_population_are_no_leak():
     guessed = audit(table, np.column_stack([hidden * 10, hidden])).inference.by_column["x1"]
     assert guessed.attack.rate > 0.99
     assert guessed.risk == 0
+
+
+def test_a_risk_within_chance_is_not_shown():
+    found = audit(X, UNRELATED).inference
+    assert any(each.attack.rate > each.control.rate for each in found.by_column.values())
+    assert (found.column, found.risk) == (None, 0)
+
+
+def test_a_flags_baseline_is_its_commonest_value():
+    flags = (UNRELATED > 0.85).astype(float)  # One in five.
+    found = audit(flags, X)
+    assert found.population.baseline.rate == pytest.approx(0.8, abs=0.02)
+    assert min(each.control.rate for each in found.inference.by_column.values()) > 0.7
+
+
+def test_a_shared_value_exposes_people_and_not_rows():
+    groups, people = np.array([[7, 7, 7, 7, 8, 8, 9, 9], [1, 1, 1, 2, 3, 4, 5, 6]])
+    codes = {"a": np.array([0, 0, 0, 0, 0, 1, -1, -1]), "b": np.array([0, 1, 0, 0, 0, 1, 0, 1])}
+    found = homogeneity.attack(groups, people, codes, None)
+    assert (found.people, found.share, found.by_column) == (2, 2 / 6, {"a": 2})
+    assert homogeneity.attack(groups, people, codes, 600).people == 200
 
 
 def test_kept_columns_are_seen():

@@ -52,7 +52,7 @@ def test_a_seed_repeats_a_comparison(lake):
 
 
 def test_a_method_that_does_not_suit_is_skipped_unless_asked_for(tmp_path):
-    source = save(tmp_path, named(blobs(100, 1)))
+    source = save(tmp_path, named(blobs(1_000, 1)))
     assert list(compare(source).skipped) == ["svd", "svd+shear"]
     with pytest.raises(InputError, match="svd can't"):
         compare(source, ["noise", "svd"])

@@ -1,3 +1,4 @@
+import doctest
 import itertools
 
 import dask.array as da
@@ -8,11 +9,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
 from scipy.stats import norm
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
-from ppdm_dask import InputError, measures
+from ppdm_dask import InputError, audit, measures
 from ppdm_dask.measures.algorithms import Algorithm
 from tests.support.reference import distortion_by_definition
 from tests.support.tables import blobs, named, z_scores
@@ -77,6 +79,41 @@ def test_quality_tells_a_faithful_release_from_a_scrambled_one(algorithm):
     assert scrambled.error_rate > 0.5
     assert scrambled.excess_cost > 1
     assert scrambled.rerun_error_rate == 0
+    assert (faithful.is_poor, scrambled.is_poor) == (False, True)
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (3, 10), (10, 4), (12, 11)])
+def test_the_matching_is_scipys(shape):
+    before, after = np.random.default_rng(0).integers(shape, size=(400, 2)).T
+    table = pd.crosstab(before, after).to_numpy()
+    matched = table[linear_sum_assignment(table, maximize=True)].sum()
+    assert measures.error_rate(before, after) == pytest.approx(1 - matched / 400)
+
+
+def test_structure_kept_is_the_ratio_of_explained_variances():
+    x = np.array([[0.0], [2.0], [10.0], [12.0]])
+    found = measures.clustering_quality(x, np.array([[0.0], [9.0], [9.0], [9.0]]), 2)
+    assert found.structure_kept == pytest.approx((6**2 + 3 * 2**2) / (4 * 5**2))
+    assert measures.clustering_quality(x, x, 1).structure_kept is None
+
+
+def test_full_covariances_find_slanted_clusters():
+    along, across = np.random.default_rng(0).normal(0, [[1], [0.05]], (2, 600))
+    classes = np.arange(600) % 2
+    x = np.column_stack([along + across + 2 * classes, along - across + classes])
+    diagonal, full = (
+        measures.clustering_quality(x, x, algorithm=name, classes=classes).accuracy
+        for name in ("em", "em:covariance=full")
+    )
+    assert diagonal < 0.9 < 0.99 < full
+
+
+@pytest.mark.parametrize("name", [name for name in measures.__all__ if name.islower()] + ["audit"])
+def test_documented_examples_hold(name):
+    function = getattr(measures, name, audit)
+    [example] = doctest.DocTestFinder().find(function, globs={"np": np, name: function})
+    failed, tried = doctest.DocTestRunner().run(example)
+    assert (failed, tried > 0) == (0, True)
 
 
 def test_an_unstable_clustering_shows_in_the_rerun():

@@ -12,6 +12,8 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from ppdm_dask.attacks import Audit, homogeneity
+from ppdm_dask.columns.kinds import Category, Number, Shares
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.hashing import row_hashes
 from ppdm_dask.mechanisms.guarantee import Guarantee, Privacy, in_a_hundred
@@ -138,6 +140,34 @@ class FittedGrouped(Perturbed):
         )
         rarest = {} if risk.is_acceptable else count_rarest_kept(self.survey)
         return Groups(self.survey, risk, rarest, self.transform.step.size)
+
+    @cached_property
+    def _audit(self) -> Audit:
+        survey = self.survey
+        groups = self.transform.cells(survey.sample, self.secret.rng("rehearsal", 0))
+        everyone = None if survey.holds_every_row else survey.population.people
+        shared = homogeneity.attack(groups, survey.people, dict(self._categories()), everyone)
+        return replace(Audit.of(self._attack()), homogeneity=shared)
+
+    def _categories(self) -> Iterator[tuple[str, Array]]:
+        """The sample's private categories and flags as codes, with -1 for pooled and missing."""
+        for kind in self.transform.encoding.columns:
+            column = self.survey.sample[kind.name]
+            if isinstance(kind, Shares):
+                shares = kind.read(column)[:, : len(kind.named)]
+                yield kind.name, np.where((shares == 1).any(axis=1), shares.argmax(axis=1), -1)
+            elif isinstance(kind, Category):
+                codes = kind.values(column)
+                yield kind.name, np.where(codes < len(kind.named), codes, -1)
+            elif isinstance(kind, Number) and kind.varies:
+                values = kind.read(column)
+                missing, low, high = (
+                    np.isnan(values),
+                    np.fmin.reduce(values),
+                    np.fmax.reduce(values),
+                )
+                if (missing | (values == low) | (values == high)).all():
+                    yield kind.name, np.where(missing, -1, values == high)
 
     def _transform(self, plain: Transform) -> GroupedTransform:
         """With its thin cells merged. Leaves in `_cells` a count that no cell falls below."""

@@ -130,13 +130,14 @@ class Perturbed(Fitted):
         """Every method of one survey is judged against the same encoding of the original."""
         encoding, sample, label = self._reference(), self.survey.sample, self.roles.label
         classes = classes_of(sample[label]) if label else None
-        return Preview(self._encoded(encoding), self._rehearsal, classes, self.rows)
+        original, people = self._encoded(encoding), self.survey.people
+        return Preview(original, self._rehearsal, classes, self.rows, people=people)
 
     def distortion(self) -> Distortion:
         encoding, survey = self.transform.encoding, self.survey
-        if len(self.transform.names) != len(encoding.names):
+        if (paired := self.transform.paired) is None:
             return Distortion.of_other_shape()
-        original, released = self._encoded(encoding), self._rehearsal
+        original, released = self._encoded(encoding)[:, paired], self._rehearsal
         is_noisy = self.measured and self.transform.chain.draws_per_row
         if is_noisy if survey.holds_every_row else self.job.exact_ranks:
             ranks = self.transform.exact_ranks(survey.table, self.rows)
@@ -146,7 +147,8 @@ class Perturbed(Fitted):
         differences = measured or Differences.between(original, released)
         shift, scale = encoding.units
         rounding = 8 * np.finfo(float).eps * np.abs(shift / scale).max()  # Of the fitted means.
-        return Distortion.of(encoding.names, differences, ranks, self.rows, rounding)
+        names = np.array(encoding.names, object)[paired].tolist()
+        return Distortion.of(names, differences, ranks, self.rows, rounding)
 
     def write(self, folder: Location) -> Written:
         table = self.survey.table

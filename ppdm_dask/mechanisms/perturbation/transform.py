@@ -51,6 +51,26 @@ class Transform:
         """Of the released numbers."""
         return self.chain.output_names(self.encoding.names)
 
+    @cached_property
+    def paired(self) -> slice | Array | None:
+        """The encoded columns that the released ones are measured against, in order.
+
+        `lu` and `pca` give no column for one that the others imply: a constant, or a category's
+        last indicator. None if the release is narrower or wider for another reason.
+        """
+        encoding = self.encoding
+        fewer = len(encoding.names) - len(self.names)
+        if not fewer:
+            return slice(None)
+        spans = [(encoding.spans[kind.name], kind.varies) for kind in encoding.columns]
+        implied = sorted(
+            at.stop - 1 for at, varies in spans if at.stop - at.start > 1 or not varies
+        )
+        # Unless the columns are centred, the first of these stands in for the constant term.
+        if fewer not in (len(implied), len(implied) - 1) or fewer < 0:
+            return None
+        return np.delete(np.arange(len(encoding.names)), implied[-fewer:])
+
     def slabs(self, table: pa.Table, rng: np.random.Generator | None) -> Iterator[Slab]:
         """Without `rng`, each row's randomness is replaced by its average."""
         for rows, original in self.encoding.slabs(table):
@@ -72,10 +92,9 @@ class Transform:
         for slab in self.slabs(block.table, self.noise.rng(block.start)):
             if into is not None:
                 into[:, slab.rows] = slab.released.T
-            if slab.original.shape == slab.released.shape:
-                differences = merge(
-                    [differences, Differences.between(slab.original, slab.released)]
-                )
+            if self.paired is not None:
+                more = Differences.between(slab.original[:, self.paired], slab.released)
+                differences = merge([differences, more])
             cells += [] if slab.cells is None else [slab.cells]
         return Measured(differences), np.concatenate(cells) if cells else None
 
@@ -106,9 +125,9 @@ class Transform:
         return merge(changes)
 
     def _columns(self, columns: range, block: Block) -> dict[int, tuple[list[Array], list[Array]]]:
-        dtype = self.encoding.dtype
+        dtype, at = self.encoding.dtype, np.arange(len(self.encoding.names))[self.paired]
         return merge(
-            {j: ([s.original[:, j].copy()], [s.released[:, j].astype(dtype)]) for j in columns}
+            {j: ([s.original[:, at[j]].copy()], [s.released[:, j].astype(dtype)]) for j in columns}
             for s in self.slabs(block.table, self.noise.rng(block.start))
         )
 
