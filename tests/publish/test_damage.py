@@ -6,7 +6,7 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
-from ppdm_dask import InputError, cluster, release
+from ppdm_dask import InputError, cluster, link, release
 from ppdm_dask.location import Location
 from ppdm_dask.publish import check_whole
 from tests.support.tables import anyway
@@ -15,14 +15,17 @@ from tests.support.tables import anyway
 @pytest.fixture(scope="module")
 def written(tmp_path_factory, lake):
     root = tmp_path_factory.mktemp("written")
-    release(lake, root / "release", anyway(keep="region", sample=200))
+    job = anyway(keep="region", sample=200, pseudonym="customer_id", key=root / "key.json")
+    release(lake, root / "release", job)
     cluster(root / "release", root / "labels", 2)
     return root
 
 
 def flip_a_bit(part):
-    chunk, data = pq.read_metadata(part).row_group(0).column(0), bytearray(part.read_bytes())
-    data[chunk.total_compressed_size - 7] ^= 1
+    """Near the end of the last column's values."""
+    group, data = pq.read_metadata(part).row_group(0), bytearray(part.read_bytes())
+    sizes = [group.column(at).total_compressed_size for at in range(group.num_columns)]
+    data[sum(sizes) - 7] ^= 1
     part.write_bytes(data)
 
 
@@ -58,6 +61,14 @@ def test_damaged_labels_are_not_whole(written, tmp_path, damage):
     damage(min(copy.glob("part-*")))
     with pytest.raises(InputError, match=r"damaged|not a whole set of labels"):
         check_whole(Location.parse(copy))
+
+
+@pytest.mark.parametrize("damage", [flip_a_bit, drop_a_row, duplicate])
+def test_damaged_labels_are_not_linked(written, lake, tmp_path, out, damage):
+    copy = shutil.copytree(written / "labels", tmp_path / "copy")
+    damage(min(copy.glob("part-*")))
+    with pytest.raises(InputError, match=r"damaged|not a whole set of labels"):
+        link(lake, copy, out, written / "key.json")
 
 
 def test_what_we_did_not_write_is_not_checked(lake):
