@@ -17,6 +17,12 @@ _PERSON_BITS = np.uint64(40)  # Two people whose hashes agree this far only coun
 _PERSON = np.uint64(2**40 - 1)
 
 
+def distinct(hashes: Array) -> Array:
+    """In order. For hashes, sorting is several times faster than `np.unique`."""
+    ordered = np.sort(hashes)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+
+
 @dataclass(frozen=True, repr=False)
 class Distinct:
     """The k smallest hashes: an exact count up to k values, and within about 1% beyond."""
@@ -25,9 +31,14 @@ class Distinct:
 
     @classmethod
     def of(cls, hashes: Array) -> "Distinct":
-        ordered = np.sort(hashes)
-        first = np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]
-        return cls(ordered[first][:SMALLEST_HASHES].copy())
+        # Hashes are uniform, so unless most repeat, the smallest are all among these few.
+        few = hashes[
+            hashes <= np.uint64(2**64 - 1) // np.uint64(len(hashes) // SMALLEST_HASHES // 4 + 1)
+        ]
+        smallest = distinct(few)
+        if len(smallest) < SMALLEST_HASHES and len(few) < len(hashes):
+            smallest = distinct(hashes)
+        return cls(smallest[:SMALLEST_HASHES].copy())
 
     def __add__(self, other: "Distinct") -> "Distinct":
         return Distinct.of(np.concatenate([self.smallest, other.smallest]))
@@ -98,8 +109,7 @@ class Members:
         ids, cell = coded(pa.chunked_array([cells]))
         order = np.argsort(ids := ids.to_numpy())
         ranks = np.argsort(order).astype(np.uint64)
-        pairs = np.sort(ranks[cell] << _PERSON_BITS | people & _PERSON)  # One sort does for both.
-        pairs = pairs[np.append(True, pairs[1:] != pairs[:-1])]
+        pairs = distinct(ranks[cell] << _PERSON_BITS | people & _PERSON)  # One sort does for both.
         cell = (pairs >> _PERSON_BITS).astype(np.intp)
         first = np.arange(len(pairs)) - cell.searchsorted(np.arange(len(ids)))[cell] < most
         return cls(ids[order][cell[first]], pairs[first] & _PERSON, most)

@@ -35,10 +35,12 @@ def row_hashes(table: pa.Table, names: Sequence[str]) -> Array:
 
 def mix(words: Array) -> Array:
     """Scrambles 64-bit words in place, one to one: the finaliser of SplitMix64."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        words ^= words >> np.uint64(shift)
-        words *= np.uint64(factor)
-    words ^= words >> np.uint64(31)
+    for rows in slabs(len(words), 8):
+        some = words[rows]
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            some ^= some >> np.uint64(shift)
+            some *= np.uint64(factor)
+        some ^= some >> np.uint64(31)
     return words
 
 

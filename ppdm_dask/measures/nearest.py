@@ -57,6 +57,7 @@ def fit_labeller(
     >>> labeller(np.array([[1.0], [9.0], [21.0]])).tolist()
     [0, 1, -1]
     """
+    is_whole = labelled is drawn  # Then there is no need to look for rows without a label.
     origin = drawn.mean(axis=0, dtype=np.float64).astype(np.float32)
     points = (labelled - origin).astype(np.float32)
     drawn = (drawn[some_rows(len(drawn), MOST_COMPARED, rng)] - origin).astype(np.float32)
@@ -64,7 +65,8 @@ def fit_labeller(
     names = np.flatnonzero(given).astype(np.int32)
     shuffled = rng.permutation(len(points))
     points, labels = points[shuffled], labels[shuffled]
-    bare = drawn[_is_bare(drawn, points[:MOST_COMPARED], labels[:MOST_COMPARED])]
+    some = slice(MOST_COMPARED)
+    bare = drawn[:0] if is_whole else drawn[_is_bare(drawn, points[some], labels[some])]
     # Many prototypes would learn their rows by heart, so the first third is held out to judge them.
     held = min(-(-len(points) // 3), MOST_JUDGED)
     weights = (given if counts is None else np.asarray(counts))[labels] / given[labels]

@@ -26,7 +26,19 @@ class Groups:
     """Rows, grouped by their person."""
 
     def __init__(self, people: Array) -> None:
-        self.people, self.of_row = np.unique(people, return_inverse=True)
+        # Sorting numbers is far faster than `argsort`, so each row's number rides in the low bits
+        # of its hash. That misorders the rare hashes that agree in all the other bits.
+        low = np.uint64(2 ** len(people).bit_length() - 1)
+        order = (np.sort(people & ~low | np.arange(len(people), dtype=np.uint64)) & low).view(
+            np.intp
+        )
+        ordered = people.take(order)
+        if (ordered[1:] < ordered[:-1]).any():
+            again = ordered.argsort(kind="stable")
+            order, ordered = order[again], ordered[again]
+        is_first = np.append(True, ordered[1:] != ordered[:-1])[: len(people)]
+        self.people, self.of_row = ordered[is_first], np.empty(len(people), np.intp)
+        self.of_row[order] = is_first.cumsum() - 1
 
     def __len__(self) -> int:
         return len(self.people)

@@ -52,7 +52,7 @@ class Person:
         if pa.types.is_integer(array.type) and not self.as_text:
             first, second = np.frombuffer(self.secret.derive("integers").value, np.uint64, 2)
             ids = (array.fill_null(0) if array.null_count else array).to_numpy()
-            hashed = mix(ids.astype(np.uint64) + first)
+            hashed = mix(np.add(ids, first, dtype=np.uint64, casting="unsafe"))
             hashed ^= second
             known = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
         else:

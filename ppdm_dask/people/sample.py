@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ppdm_dask.columns.sketches import distinct
 from ppdm_dask.engine import Runner
 from ppdm_dask.engine.progress import Progress
 from ppdm_dask.people.aggregation import without_unused_text
@@ -105,19 +106,14 @@ class _People:
 
     @classmethod
     def of(cls, person: Person, block: Block) -> "_People":
-        return cls(_distinct(person.hashes(block)))
+        return cls(distinct(person.hashes(block)))
 
     def __add__(self, other: "_People") -> "_People":
-        return _People(_distinct(np.append(self.hashes, other.hashes)))
+        return _People(distinct(np.append(self.hashes, other.hashes)))
 
 
 def _with_people(person: Person, block: Block) -> tuple[list[pa.Table], list[Array]]:
     return [block.table], [person.hashes(block)]
-
-
-def _distinct(hashes: Array) -> Array:
-    ordered = np.sort(hashes)
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
 
 
 def _is_among(person: Person, people: Array, block: Block) -> Array:

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ppdm_dask import Job, read
+from ppdm_dask.people.combiners import Groups
 
 HOWS = {
     "x": "sum/mean/min/max/distinct/last",
@@ -61,3 +62,9 @@ def test_summaries_match_pandas(seed, block_rows, bucket_bytes):
     ).astype(float)
     assert found.index.tolist() == expected.index.tolist()
     np.testing.assert_allclose(found[list(expected)], expected.fillna(expected.mean()), rtol=1e-12)
+
+
+def test_people_whose_hashes_nearly_agree_stay_apart():
+    people = np.array([5, 2**63, 4, 5, 2**63 + 1, 4], np.uint64)
+    groups, (distinct, places) = Groups(people), np.unique(people, return_inverse=True)
+    assert (groups.people.tolist(), groups.of_row.tolist()) == (distinct.tolist(), places.tolist())
