@@ -132,6 +132,7 @@ def find_row_numbers(
 
 def _coincidences(values: Array) -> int:
     """All values but the distinct whole ones."""
+    values = values.astype(np.float64)  # As one missing value would make them, which rounds some.
     return len(values) - len(np.unique(values[values == np.floor(values)]))
 
 

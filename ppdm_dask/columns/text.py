@@ -55,7 +55,8 @@ def parse_dates(text: pa.Array, format: str | None) -> Array:
     """Seconds since 1970. A time of day may follow a date, whether or not `format` has one."""
     import pandas as pd
 
-    text = pc.utf8_trim_whitespace(text)
+    # One time in nanoseconds would make pandas read all so, and lose the dates past 2262.
+    text = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), r"(\.\d{6})\d+", r"\1")
     seconds = np.full(len(text), np.nan)
     if format is None:
         formats, left = ["ISO8601"], matches(text, ISO_DATE)

@@ -155,7 +155,10 @@ class Summariser:
             if "shares" in hows:
                 columns[CODES + _READ + kind.name] = kind.values(table[kind.name])
             if hows != {"shares"}:
-                columns[_READ + kind.name] = kind.read(table[kind.name])
+                read = kind.read(table[kind.name])
+                # Floats in every block, and not only in those that have a missing value.
+                is_number = isinstance(read, np.ndarray)
+                columns[_READ + kind.name] = np.asarray(read, np.float64) if is_number else read
         times = columns[_READ + plan.time] if plan.time else np.zeros(len(table))
         columns[LATEST], columns[LAST] = np.where(np.isnan(times), np.inf, -times), -block.positions
         return pa.table(columns)
