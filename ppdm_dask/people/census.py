@@ -20,7 +20,7 @@ ROWS_GLANCED_AT = 2_000  # In each block, to find such an id.
 class Census:
     rows: int
     anonymous: int = 0  # Rows with no id.
-    lowest: Distinct | None = None  # The lowest hashes of people. None if each row is a person.
+    lowest: Distinct | None = None  # The lowest hashes of ids. None if each row is a person.
     busiest: Counter[int] | None = None  # Roughly, the rows of the people who have very many.
 
     @classmethod
@@ -40,7 +40,7 @@ class Census:
     @property
     def people(self) -> int:
         """With each row that has no id. Beyond 16,000 it is an estimate, within about 1%."""
-        return min(self.lowest.count, self.rows) if self.lowest else self.rows
+        return min(self.lowest.count + self.anonymous, self.rows) if self.lowest else self.rows
 
     @property
     def identified(self) -> int:
@@ -64,11 +64,8 @@ def _count(candidates: Sequence[Person], block: Block) -> tuple[Census, ...]:
     found = []
     for person in candidates:
         hashed, known = person.identify(block.table)
-        busiest = _busiest(hashed if known is None else hashed[known])
-        if known is not None:
-            hashed = person.hashes(block)
-        anonymous = 0 if known is None else int((~known).sum())
-        found.append(Census(len(hashed), anonymous, Distinct.of(hashed), busiest))
+        ids = hashed if known is None else hashed[known]
+        found.append(Census(len(hashed), len(hashed) - len(ids), Distinct.of(ids), _busiest(ids)))
     return tuple(found)
 
 

@@ -105,7 +105,7 @@ def _rows_per_id(census: Census) -> float:
 
 def _one_of(found: dict[str, Census], secret: Secret) -> Identity:
     """Of columns that all name people, the one that names most rows, if they agree."""
-    # A sparse column's count of ids is a small difference of two estimates, and says little.
+    # A sparse column has the ids of a few people, who may not be like the rest.
     fullest = min(census.anonymous for census in found.values())
     compared = [c for c in found.values() if c.anonymous <= max(c.rows / 2, fullest)]
     if max(map(_rows_per_id, compared)) > AGREEMENT * min(map(_rows_per_id, compared)):

@@ -111,17 +111,20 @@ def _count_roughly(census: Census, accountant: Accountant) -> float:
 
     Half of all hashes are in the upper half of their range, a quarter in the quarter below it, and
     so on. The lowest hashes fill these levels from the bottom, so the level below the fullest is
-    complete, and tells the count. One person adds a hash, and may push another out.
+    complete, and tells the count. One person adds a hash, and may push another out. Rows
+    with no id have a cell of their own, after the levels.
     """
     if census.lowest is None:
         return float(accountant.gaussian("people, roughly", census.rows, 1, ROUGH_COUNT))
     levels = np.clip(63 - np.log2(census.lowest.smallest + 1.0).astype(int), 0, LEVELS - 1)
-    exact = np.bincount(levels, minlength=LEVELS + 1)
-    counts = accountant.gaussian("people, roughly", exact, 2**0.5, ROUGH_COUNT)
+    exact = np.append(np.bincount(levels, minlength=LEVELS + 1), census.anonymous)
+    counts, [anonymous] = np.split(
+        accountant.gaussian("people, roughly", exact, 2**0.5, ROUGH_COUNT), [-1]
+    )
     fullest = int(counts[:-1].argmax())
     if counts[fullest] < SMALLEST_HASHES / 4:
-        return float(2 * counts[0])
-    return float(max(counts[fullest + 1], counts[fullest] / 4) * 2 ** (fullest + 2))
+        return float(anonymous + 2 * counts[0])
+    return float(anonymous + max(counts[fullest + 1], counts[fullest] / 4) * 2 ** (fullest + 2))
 
 
 @dataclass(frozen=True)
