@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
 
-from ppdm_dask.arrow import plain, whole
+from ppdm_dask.arrow import coded, plain, whole
 from ppdm_dask.columns.tally import Tally
 from ppdm_dask.errors import RiskTooHigh
-from ppdm_dask.keys.hashing import row_hashes
+from ppdm_dask.keys.hashing import as_bytes
 from ppdm_dask.summary import Array
 
 MOST_VALUES = 1_000
@@ -23,6 +25,11 @@ class Kept:
     name: str
     values: pa.Array  # With a null last, if some people's values are missing or withheld.
     withheld: float  # The noisy part of all people whose value is too rare to name.
+
+    @property
+    def width(self) -> int:
+        """Of a value, in bytes. Arrow's own size would tell whether the source had a null."""
+        return int(pc.sum(pc.binary_length(_bits(self.values))).as_py()) // len(self.values)
 
     def state(self) -> list[object]:
         sink, table = pa.BufferOutputStream(), pa.table({self.name: self.values})
@@ -63,7 +70,29 @@ def name_kept(
 
 def _tabulate(sample: pa.Table, name: str) -> tuple[Array, Array]:
     """A row that has each value, and each row's value as a code, or -1 where it is missing."""
-    _, first_rows, codes = np.unique(
-        row_hashes(sample, [name]), return_index=True, return_inverse=True
+    values = whole(sample[name])
+    # One person's copy of a value is released, so the others must share its every bit.
+    _, places = coded(pa.chunked_array([_bits(values)]))
+    _, first_rows, codes = np.unique(places, return_index=True, return_inverse=True)
+    return first_rows, np.where(values.is_null(nan_is_null=True), -1, codes)
+
+
+def _bits(values: pa.Array) -> pa.Array:
+    return as_bytes(values.view(_as_bits(values.type)))
+
+
+def _as_bits(kind: pa.DataType) -> pa.DataType:
+    """The same layout, with bytes in place of numbers and times at any depth."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return _as_bits(kind.storage_type)
+    if types.is_struct(kind):
+        return pa.struct((field.name, _as_bits(field.type)) for field in kind)
+    if types.is_map(kind):
+        return pa.map_(_as_bits(kind.key_type), _as_bits(kind.item_type))
+    if types.is_fixed_size_list(kind):
+        return pa.list_(_as_bits(kind.value_type), kind.list_size)
+    if types.is_nested(kind):
+        return (pa.list_ if types.is_list(kind) else pa.large_list)(_as_bits(kind.value_type))
+    return (
+        pa.binary(kind.byte_width) if types.is_floating(kind) or types.is_temporal(kind) else kind
     )
-    return first_rows, np.where(sample[name].is_null(nan_is_null=True), -1, codes)
