@@ -9,7 +9,7 @@ from ppdm_dask.commands.judging import Judge, provenance
 from ppdm_dask.commands.opening import Inputs, dataset, read_key, settle
 from ppdm_dask.commands.owner import OwnerFiles, save
 from ppdm_dask.engine import connect
-from ppdm_dask.errors import InputError, RiskTooHigh, reporting_store_failures
+from ppdm_dask.errors import InputError, RiskTooHigh, RunError, reporting_store_failures
 from ppdm_dask.job import Job
 from ppdm_dask.keys.key import Key, KeyTaken
 from ppdm_dask.keys.ledger import Ledger, Overtaken
@@ -66,6 +66,7 @@ def release(
     secret, recipe = read_key(files.key) if files.key and files.key.exists() else (Secret(), None)
     ledger = Ledger.beside(files.key, secret) if files.key else None
 
+    unjudged: Exception | None = None
     with ExitStack() as stack:
         runner = stack.enter_context(connect(job.scheduler, client, stop))
         tables = inputs.open(runner, stack)
@@ -94,7 +95,13 @@ def release(
             report = replace(report, refusal=str(refusal))
             pages = files.render(report)
         else:
-            guarantee, clustering, picture = Judge(job, secret)(fitted)
+            try:
+                guarantee, clustering, picture = Judge(job, secret)(fitted)
+            except Exception as error:
+                if not fitted.is_proven:
+                    raise
+                # Judging reads raw rows, so its failure must not decide whether DEST appears.
+                guarantee, clustering, picture, unjudged = fitted.guarantee(), None, None, error
             written = None if guarantee.refusal else fitted.write(folder)
             guarantee = (
                 fitted.guarantee() if written else guarantee
@@ -104,7 +111,7 @@ def release(
                 clustering=clustering,
                 picture=picture,
             )
-            pages = files.render(report)
+            pages = {} if unjudged else files.render(report)
             data.check_unchanged()
             if written and report.published:
                 staging.seal(written.columns, written.parts, written.notes)
@@ -115,6 +122,11 @@ def release(
                     )
                 staging.publish()
 
+    if unjudged:
+        why = unjudged if isinstance(unjudged, InputError) else type(unjudged).__name__
+        raise RunError(
+            f"The release was published, but has no report, as judging it failed: {why}"
+        ) from unjudged
     save(pages, "The release was published" if report.published else "Nothing was published")
     if not report.published:
         raise RiskTooHigh(str(report.refusal), report)

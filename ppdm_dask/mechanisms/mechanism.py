@@ -74,6 +74,7 @@ class Fitted(ABC):
     recipe: Recipe
     description: Description  # For the owner.
     rows: int  # That the release will have.
+    is_proven = False  # Whether its guarantee holds by construction, with no need to be judged.
 
     @abstractmethod
     def preview(self) -> Preview:

@@ -57,7 +57,7 @@ def _plane(points: Array) -> Array:
 def _patches(points: Array, labels: Array) -> list[Patch]:
     low, high = np.quantile(points, [0.005, 0.995], axis=0)
     step = (high - low).max() / np.clip(np.sqrt(len(points)) / 2, 6, 32) or 1.0
-    cells = np.column_stack([np.round(points / step).astype(np.int64), labels])
+    cells = np.column_stack([np.round(points / step).clip(-1e18, 1e18).astype(np.int64), labels])
     cells, counts = np.unique(cells, axis=0, return_counts=True)
     return [
         Patch(x, y, cluster, rows)

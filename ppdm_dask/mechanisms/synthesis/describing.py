@@ -10,6 +10,7 @@ from ppdm_dask.mechanisms.description import Description, Tallies, describe_colu
 from ppdm_dask.mechanisms.synthesis.fitting import People
 from ppdm_dask.mechanisms.synthesis.kept import Kept
 from ppdm_dask.mechanisms.synthesis.sampling import SampledRows
+from ppdm_dask.privacy.fitting import LARGEST
 from ppdm_dask.summary import merge
 
 ROWS_FOR_DRIFT = 20_000
@@ -64,7 +65,9 @@ def _tally(
 def _drift(people: People) -> dict[str, float]:
     """In the key's units, the first batch had mean 0."""
     encoding, rows = people.encoding.standardized(), people.sample.first(ROWS_FOR_DRIFT).rows
-    mean = sum(slab.sum(axis=0) for _, slab in encoding.slabs(rows)) / len(rows)
+    with np.errstate(over="ignore"):
+        slabs = (slab.clip(-LARGEST, LARGEST) for _, slab in encoding.slabs(rows))
+        mean = sum(slab.sum(axis=0) for slab in slabs) / len(rows)
     return {
         k.name: float(np.linalg.norm(np.asarray(mean)[encoding.spans[k.name]]) / k.weight)
         for k in encoding.columns

@@ -40,6 +40,7 @@ from ppdm_dask.privacy.accountant import MOST_EPSILON, Accountant, Budget
 
 JUDGED_CELLS = 1_000_000
 FEWEST_JUDGED = 4_000
+FARTHEST_JUDGED = 2**20  # Widths of the release. One value beyond could overflow the measures.
 
 
 class Sampled(NamedTuple):
@@ -114,6 +115,8 @@ class Synthetic(Mechanism):
 
 
 class FittedSynthetic(Fitted):
+    is_proven = True
+
     def __init__(
         self,
         sampled: Sampled,
@@ -148,7 +151,9 @@ class FittedSynthetic(Fitted):
         released = self.chain.apply(drawn, self.synthesizer.seed.rng("preview"))
         classes = classes_of(rows[people.roles.label]) if people.roles.label else None
         everyone = round(len(people.sample.people) / people.sample.rate)
-        return Preview(people.encoding.encode(rows), released, classes, everyone, drawn)
+        reach = FARTHEST_JUDGED * np.ptp(drawn, axis=0).max()
+        original = people.encoding.encode(rows).clip(drawn.min(0) - reach, drawn.max(0) + reach)
+        return Preview(original, released, classes, everyone, drawn)
 
     def guarantee(self) -> Guarantee:
         data, job = self.data, self.batch.job
