@@ -1,8 +1,5 @@
 """Awkward sizes, scaled down. `jobs/benchmark.py shapes` runs them at full size."""
 
-import tracemalloc
-
-import dask
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -17,6 +14,7 @@ from ppdm_dask.people.census import Census
 from ppdm_dask.people.person import Person
 from ppdm_dask.sources import locate
 from tests.support.lakes import write
+from tests.support.processes import peak_bytes
 from tests.support.tables import anyway, blobs, grouped, named, read, save, smallest_crowd
 
 
@@ -70,19 +68,40 @@ def test_counts_of_text_stay_bounded_and_keep_the_common_values(tmp_path, out, m
     assert list(read(out)) == ["text=common", "text=(other)"]
 
 
-@pytest.mark.parametrize("method", ["svd+shear", "microaggregate+rotate"])
-def test_memory_does_not_grow_with_rows(tmp_path, monkeypatch, method):
-    monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", 20_000)
-    monkeypatch.setattr("ppdm_dask.engine.buckets.BUCKET_BYTES", 400_000)
-    monkeypatch.setitem(dask.config.config, "num_workers", 1)  # Or luck decides which peaks meet.
-    peaks = []
-    for run, rows in enumerate([200, 200_000, 2_000_000]):  # The first one only imports.
-        source = save(tmp_path / f"in{run}", named(blobs(rows, 4)), 10)
-        tracemalloc.start()
-        release(source, tmp_path / f"out{run}", anyway(method, sample=2_000))
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[2] < 1.2 * peaks[1]
+@pytest.fixture(scope="module")
+def growing(tmp_path_factory):
+    """Lakes of 200,000 and 4 million rows, whose people have ten rows each."""
+    folder, lakes = tmp_path_factory.mktemp("growing"), []
+    for rows in (200_000, 4_000_000):
+        table = {**named(blobs(rows, 4)), "user_id": np.arange(rows) % (rows // 10)}
+        lakes.append(save(folder / str(rows), table, rows // 100_000))
+    return lakes
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--method svd+shear --person none",
+        "--method microaggregate+rotate --person none",
+        "--method svd --summarise auto",
+        "--method synthesize",
+    ],
+)
+def test_memory_does_not_grow_with_rows(growing, tmp_path, options):
+    """As the system counts it, with Arrow's. The larger lake's rows would take 160 MB."""
+    small_steps = """
+import dask, ppdm_dask.sources.blocks as b, ppdm_dask.engine.buckets as k
+import ppdm_dask.mechanisms.synthesis.sampling as s
+import ppdm_dask.mechanisms.perturbation.survey as v
+b.BLOCK_ROWS, k.BUCKET_BYTES, s.MOST_PEOPLE, v.PLANNING_PEOPLE = 50_000, 2_000_000, 15_000, 5_000
+dask.config.set(num_workers=1)  # Or luck decides which peaks meet.
+"""
+    settings = [*options.split(), "--max-risk", 1, "--sample", 2_000, "--clusters", 2]
+    small, large = (
+        peak_bytes("release", lake, tmp_path / lake.name, *settings, before=small_steps)
+        for lake in growing
+    )
+    assert large - small < 40e6
 
 
 def test_past_the_limits(tmp_path, out):

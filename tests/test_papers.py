@@ -1,36 +1,58 @@
-"""The papers' figures that don't depend on a clustering run, to their printed digits."""
+"""The papers' figures that don't depend on a clustering run, beside ours.
+
+Published figures come from the job. Those written here are ours: where the two differ, and for
+measures that the papers don't give.
+"""
 
 import pytest
 import reproduce_papers as papers
 
-# The LU paper: VD, RP and RK its way, then RP, CP and CK with true ranks.
-LU_FIGURES = {
-    ("banknote", "LU"): ["1.0575", "525.45", "0.00043732", "558.265", "2.000", "0.000"],
-    ("banknote", "SVD"): ["1.4907", "450.84", "0.00058309", "450.325", "1.600", "0.000"],
-    ("banknote", "PCA"): ["1.2758", "421.14", "0.0017", "377.381", None, None],
-    ("glass", "LU"): ["1.0007", "65.0867", "0.0884", "59.923", "1.636", "0.273"],
-    ("glass", "SVD"): ["0.7413", "57.9864", "0.1525", "52.204", "2.909", "0.364"],
-    ("glass", "PCA"): ["0.9044", "62.6822", "0.0956", "59.144", None, None],
+# What we obtain in place of a published figure, to our printed digits.
+NOT_AS_PUBLISHED = {
+    ("haberman", "hybrid", "S"): "13.5324",
+    ("german_credit", "SVD", "S"): "2.0189",
+    ("german_credit", "hybrid", "S"): "17.0755",
+    ("banknote", "LU", "RP, its way"): "525.45",
+    ("banknote", "SVD", "VD"): "1.4907",
+    ("glass", "SVD", "VD"): "0.7413",
+}
+# RP, CP and CK with true ranks. Centred scores have no order of means but that of rounding.
+OURS_ALONE = {
+    ("banknote", "LU"): ["558.265", "2.000", "0.000"],
+    ("banknote", "SVD"): ["450.325", "1.600", "0.000"],
+    ("banknote", "PCA"): ["377.381", None, None],
+    ("glass", "LU"): ["59.923", "1.636", "0.273"],
+    ("glass", "SVD"): ["52.204", "2.909", "0.364"],
+    ("glass", "PCA"): ["59.144", None, None],
 }
 
 
-def printed(text):
+def printed(text, units=1.0):
     """Within one unit of the last digit, as the papers cut digits off as often as they round."""
-    return text and pytest.approx(float(text), abs=10.0 ** -len(text.partition(".")[2]))
+    return text and pytest.approx(float(text), abs=units * 10.0 ** -len(text.partition(".")[2]))
+
+
+def check(figure, expected):
+    if ours := NOT_AS_PUBLISHED.get(figure[:3]):
+        assert figure.obtained == expected(ours) != figure.published, figure
+    else:
+        assert figure.obtained == expected(str(figure.published)), figure
 
 
 def test_the_hybrid_paper(data):
-    found = [f"{f.obtained:.4f}" for f in papers.hybrid_paper(data / "uci") if f.measure == "S"]
-    expected = "1.1331 9.0000 13.5324  2.6028 9.0000 19.4113  2.0189 9.0000 17.0755"
-    assert found == expected.split()
+    figures = [figure for figure in papers.hybrid_paper(data / "uci") if figure.measure == "S"]
+    assert len(figures) == 9
+    for figure in figures:
+        check(figure, lambda text: printed(f"{float(text):.4f}", units=0.5))
 
 
 def test_the_lu_paper(data):
-    """CP and CK of PCA are None: centred scores have no order of means but that of rounding."""
-    found = {figure[:3]: figure.obtained for figure in papers.lu_paper(data / "uci")}
-    for case, figures in LU_FIGURES.items():
-        measures = ["VD", "RP, its way", "RK, its way", "RP", "CP", "CK"]
-        assert [found[*case, measure] for measure in measures] == list(map(printed, figures))
+    figures = {figure[:3]: figure for figure in papers.lu_paper(data / "uci")}
+    for case, ours in OURS_ALONE.items():
+        for measure in ("VD", "RP, its way", "RK, its way"):
+            check(figures[*case, measure], printed)
+        obtained = [figures[*case, measure].obtained for measure in ("RP", "CP", "CK")]
+        assert obtained == list(map(printed, ours))
 
 
 def test_the_job_prints_every_paper(data, monkeypatch, capsys):

@@ -174,8 +174,7 @@ class Reference:
         labels = self._cluster(algorithm, preview.released, "run")
         if preview.drawn is None:
             return labels, labels
-        # Every drawn row has a label, so a few are enough to show that no region lacks one.
-        labeller = fit_labeller(preview.drawn, labels, preview.drawn[:20], self._secret.rng("link"))
+        labeller = fit_labeller(preview.drawn, labels, preview.drawn, self._secret.rng("link"))
         return labeller(self._original), labels
 
     def _cluster(self, algorithm: Algorithm, points: Array, purpose: str) -> Array:

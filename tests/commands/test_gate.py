@@ -66,6 +66,13 @@ def test_papers_methods_are_refused_at_no_less_than_a_plain_attack(
     assert risk >= least_squares_attack(*tables, targets=200)
 
 
+@pytest.mark.parametrize("method", PAPERS_METHODS)
+def test_papers_methods_are_refused_on_invented_people_too(tmp_path, out, method):
+    error = refused(save(tmp_path / "source", named(blobs(1_000, 12))), out, method=method)
+    assert error.report.risk.reidentification > 0.5
+    assert error.report.privacy.guarantee == "attacks only"
+
+
 @pytest.mark.parametrize("method", ["noise:scale=9", "microaggregate+rotate"])
 def test_a_unique_kept_column_is_refused_and_blamed(lake, tmp_path, out, method):
     files = {"key": tmp_path / "key.json", "report": tmp_path / "report.json"}

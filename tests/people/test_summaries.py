@@ -38,7 +38,7 @@ def test_summaries_match_pandas(seed, block_rows, bucket_bytes):
         summarise=HOWS,
         as_of="2026-02-04",
         standardize=False,
-        columns={"t_re*": "number", "t_te*": "number"},
+        columns={"t_re*": "number", "t_te*": "number", "rows": "number"},
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", block_rows)
