@@ -20,6 +20,7 @@ from ppdm_dask.summary import Array
 State = Sequence[Any]  # NumPy or Arrow arrays, each with an entry for each person.
 
 MOST_DISTINCT = 100_000  # A count of distinct values stops here, so that no person fills a worker.
+DIGIT_BITS = 26  # Float64 then holds the exact sum of a hundred million digits.
 
 
 class Groups:
@@ -121,6 +122,42 @@ class Mean(Sum):
     @np.errstate(invalid="ignore")
     def finish(self, state: State) -> Sequence[Any]:
         return [np.asarray(state[0]) / np.asarray(state[1])]
+
+
+@dataclass(frozen=True)
+class Reproducible(Combiner):
+    """A sum or mean that is the same to the last bit, wherever the blocks end.
+
+    Each value is cut into digits at fixed powers of two. A person's three highest places are added
+    up as whole numbers, which nothing rounds (Demmel and Nguyen, 2015).
+    """
+
+    plain: Sum
+
+    def of(self, rows: pa.Table, groups: Groups) -> State:
+        values = np.asarray(rows[self.plain.column], np.float64)
+        present = np.isfinite(values)
+        values = np.where(present, values, 0)
+        largest = np.maximum(groups.extreme(np.fmax, np.abs(values)), np.finfo(float).tiny)
+        top = np.frexp(largest)[1] // DIGIT_BITS
+        rest, sums = np.ldexp(values, (-DIGIT_BITS * top)[groups.of_row]), []
+        for _ in range(3):
+            digits = np.trunc(rest)
+            sums.append(groups.sum(digits))
+            rest = (rest - digits) * 2.0**DIGIT_BITS
+        return [groups.count(present), top, *sums]
+
+    def combine(self, state: State, groups: Groups) -> State:
+        counts, tops, *digits = map(np.asarray, state)
+        top = groups.extreme(np.fmax, tops)
+        lower = top[groups.of_row] - tops
+        aligned = (np.select([lower == at - own for own in range(3)], digits) for at in range(3))
+        return [groups.count(counts), top, *map(groups.sum, aligned)]
+
+    def finish(self, state: State) -> Sequence[Any]:
+        counts, top, *digits = map(np.asarray, state)
+        total = sum(np.ldexp(each, DIGIT_BITS * (top - at)) for at, each in enumerate(digits))
+        return self.plain.finish([total, counts])
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ppdm_dask.arrow import whole
 from ppdm_dask.columns.values import DAY
 from ppdm_dask.keys.hashing import position_hashes
 from ppdm_dask.people.aggregation import Aggregation, Partial
-from ppdm_dask.people.combiners import Combiner, Count, Extreme, Pick
+from ppdm_dask.people.combiners import Combiner, Count, Extreme, Pick, Reproducible, Sum
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.person import Person
 from ppdm_dask.people.plan import Plan, TablePlan
@@ -40,6 +40,7 @@ class Summariser:
     as_of: date | None = None  # Later events are left out.
     needs_id: bool = False  # Whether rows with no id are left out, as they are from events.
     finds_last: bool = False  # Whether the states also hold the time of each person's last row.
+    is_reproducible: bool = False  # Slower, but other people's rows can't round a person's sums.
 
     @classmethod
     def for_each(
@@ -77,7 +78,10 @@ class Summariser:
         ]
         for summary in plan.summaries:
             kind = plan.kind_of(summary.column)
-            combiners.append(HOWS[summary.how].combiner(kind.but(name=_READ + kind.name)))
+            combiner = HOWS[summary.how].combiner(kind.but(name=_READ + kind.name))
+            if self.is_reproducible and isinstance(combiner, Sum):
+                combiner = Reproducible(combiner)
+            combiners.append(combiner)
         if self.finds_last and plan.time:
             combiners.append(Extreme(_READ + plan.time, np.fmax))
         return Aggregation([*combiners, Count()])

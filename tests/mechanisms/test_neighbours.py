@@ -321,6 +321,14 @@ def test_a_table_of_events(make, monkeypatch, settings):
         assert "columns that vary" in lake.check(lake.someone(**values))
 
 
+def test_sums_are_not_rounded_by_where_the_blocks_end(make, monkeypatch):
+    """In floating point, (0.1 + 0.2) - 0.3 is twice 0.1 + (0.2 - 0.3)."""
+    monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", 2 * N)
+    ids = np.tile(np.arange(N), 3)
+    lake = make(pa.table({"customer_id": ids, "net": np.repeat([0.1, 0.2, -0.3], N), "x": ids % 9}))
+    lake.check(lake.someone(1_000))
+
+
 def test_a_joined_table(make):
     lake = make(customers().select(["customer_id", "age"]), events(), keep="home")
     nobody = lake.tables[0][:0]

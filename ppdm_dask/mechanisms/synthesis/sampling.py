@@ -78,7 +78,7 @@ class SampledRows:
         if not person.columns:
             return self._rows_as_people([*plan.private, *data.roles.carried]), 0, np.zeros(1)
         summarisers = Summariser.for_each(data, plan, person, data.roles.carried)
-        summarisers = [replace(each, finds_last=True) for each in summarisers]
+        summarisers = [replace(each, finds_last=True, is_reproducible=True) for each in summarisers]
         states = [each.whole(table) for each, table in zip(summarisers, self.tables, strict=True)]
         people = states[0]["person"].to_numpy()
         if data.as_of:
