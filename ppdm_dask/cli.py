@@ -111,7 +111,9 @@ Clusters = Annotated[
 ]
 Algorithm = Annotated[
     str | None,
-    _option("NAME", "kmeans (the default), em or agglomerative[:linkage=single]."),
+    _option(
+        "NAME", "kmeans (the default), em[:covariance=full] or agglomerative[:linkage=single]."
+    ),
 ]
 Sample = Annotated[int | None, _option("N", "The number of rows to sample. Default: 50000.")]
 MaxRisk = Annotated[
@@ -215,6 +217,7 @@ def compare(
     sample: Sample = None,
     epsilon: Epsilon = None,
     max_risk: MaxRisk = None,
+    repeats: Annotated[int, _option("N", "Run each method N times, and show the spread.")] = 1,
     seed: Annotated[int | None, _option("N", "Make the comparison repeatable.")] = None,
     report: Reports = None,
     exact_ranks: ExactRanks = None,
@@ -222,7 +225,7 @@ def compare(
     job: JobFile = None,
 ) -> None:
     """Weigh privacy against clustering quality, method by method. Releases nothing."""
-    _run(ppdm_dask.compare, source, methods or (), _job(locals()), seed=seed)
+    _run(ppdm_dask.compare, source, methods or (), _job(locals()), repeats=repeats, seed=seed)
 
 
 @app.command()
@@ -269,14 +272,14 @@ def release(
 def cluster(
     release: Annotated[str, Argument(metavar="RELEASE", help="A folder from ppdm release.")],
     labels: Annotated[str, Argument(metavar="LABELS", help="The folder to write.")],
-    clusters: Annotated[int, _option("K", "The number of clusters.")],
+    clusters: Annotated[int | None, _option("K", "How many. Default: by silhouette.")] = None,
     algorithm: Algorithm = None,
     sample: Sample = None,
     seed: Annotated[int | None, _option("N", "For the sample and the fit. Default: 0.")] = None,
     scheduler: Scheduler = None,
     overwrite: Overwrite = None,
 ) -> None:
-    """For the analyst: cluster a sample of a release, and label every row."""
+    """For the analyst: cluster a release, label every row, and describe the clusters."""
     _run(**_given(locals()), run=ppdm_dask.cluster)
 
 
@@ -292,7 +295,7 @@ def link(
     as_of: AsOf = None,
     join: Join = None,
     where: Where = None,
-    report: Annotated[str | None, _option("FILE.json", "Save the clusters' descriptions.")] = None,
+    report: Reports = None,
     scheduler: Scheduler = None,
     overwrite: Overwrite = None,
 ) -> None:

@@ -1,5 +1,6 @@
 """The analyst's side: cluster a sample of a release, and label every row."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +14,11 @@ from ppdm_dask.job import Job
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linalg.tall import finite
 from ppdm_dask.location import Location, PathLike
-from ppdm_dask.measures.algorithms import Algorithm, Labeller
+from ppdm_dask.measures.algorithms import Algorithm, Labeller, choose_clusters, silhouettes
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE
 from ppdm_dask.mechanisms.linking import LABEL
+from ppdm_dask.mechanisms.portraits import CATEGORIES_SHOWN, Portrait
+from ppdm_dask.privacy.scales import exponential
 from ppdm_dask.publish import check_whole, staging_for
 from ppdm_dask.publish.output import MANIFEST, Manifest, Parts, Role, restore_types, write_part
 from ppdm_dask.report.model import Labelling
@@ -29,7 +32,7 @@ if TYPE_CHECKING:
 def cluster(
     release: PathLike,
     labels: PathLike,
-    clusters: int,
+    clusters: int | None = None,
     *,
     algorithm: str = "kmeans",
     sample: int = DEFAULT_SAMPLE,
@@ -38,9 +41,26 @@ def cluster(
     scheduler: str | None = None,
     client: "Client | None" = None,
 ) -> Labelling:
-    """Write each row's `cluster`, with its pseudonym and kept columns, to the folder `labels`."""
-    job = Job(clusters=clusters or 0, algorithm=algorithm, sample=sample)
-    clusters, sample = job.cluster_counts[0], job.sample
+    """Write each row's `cluster`, with its pseudonym and kept columns, to the folder `labels`.
+
+    Args:
+        release: A folder that `release` published.
+        labels: The folder to write.
+        clusters: How many. By default, the number from 2 to 10 with the best silhouette.
+        algorithm: As for --algorithm.
+        sample: The most rows that the algorithm is fitted on. All rows are labelled.
+        seed: For the sample and the fit.
+        overwrite: Whether to replace the labels that are there.
+        scheduler, client: A Dask cluster's address, or its client, which is left open.
+
+    Example:
+        >>> found = cluster("release", "labels")
+        >>> found.clusters, round(found.portraits[0].means["age"])
+        (4, 46)
+    """
+    job = Job(clusters=clusters, algorithm=algorithm, sample=sample)
+    if len(job.cluster_counts) > 1:
+        raise InputError("Give one number of clusters, or none to have it chosen.")
     source, place = locate(release), Location.parse(release)
     manifest = _whole_release(place)
     features, carried = manifest.named("private"), manifest.named("pseudonym", "keep")
@@ -62,9 +82,12 @@ def cluster(
                 "Copy the release again."
             )
         rows, rng = lake.count_rows(), secret.rng("sample")
-        positions = np.sort(rng.choice(rows, min(sample, rows), replace=False, shuffle=False))
+        positions = np.sort(rng.choice(rows, min(job.sample, rows), replace=False, shuffle=False))
         points = np.vstack(lake.reduce("Sampling", features, partial(_sample, positions)))
-        labeller = Algorithm.parse(algorithm).fit(points, clusters, secret.rng("fit"))
+        method = Algorithm.parse(algorithm)
+        tried = {} if job.cluster_counts else silhouettes(points, method, secret.rng("choose"))
+        [clusters] = job.cluster_counts or [choose_clusters(tried)]
+        labeller = method.fit(points, clusters, secret.rng("fit"))
         visit = partial(
             _label, labeller, clusters, features, lake.select(carried), folder, staging.run_id
         )
@@ -73,7 +96,38 @@ def cluster(
         columns: dict[str, Role] = {name: manifest.columns[name] for name in carried}
         staging.seal(columns | {LABEL: "cluster"}, parts)
         staging.publish()
-    return Labelling(rows, len(points), clusters, {k: int(n) for k, n in enumerate(sizes) if n})
+    counts = {k: int(n) for k, n in enumerate(sizes) if n}
+    scales, portraits = manifest.notes.get("scales", {}), []
+    if scales.keys() >= set(features):
+        found = labeller(points)
+        portraits = [
+            _portrait(k, counts[k], dict(zip(features, points[found == k].T, strict=True)), scales)
+            for k in np.unique(found).tolist()
+        ]
+    return Labelling(rows, len(points), clusters, counts, tried, portraits)
+
+
+def _portrait(
+    label: int, size: int, columns: Mapping[str, Array], scales: Mapping[str, Mapping[str, Any]]
+) -> Portrait:
+    """A cluster's sampled rows in real units, by the manifest's noisy scales alone."""
+    means: dict[str, float | str | None] = {}
+    shares: dict[str, dict[str, float]] = {}
+    for name, values in columns.items():
+        scale = scales[name]
+        source, real = scale["column"], scale["shift"] + scale["scale"] * values
+        mean = float(np.mean(exponential(real, scale["unit"]) if "unit" in scale else real))
+        if name != source:
+            shares.setdefault(source, {})[name.removeprefix(f"{source}=")] = min(max(mean, 0), 1)
+        elif scale["kind"] == "date":
+            means[name] = str(np.datetime64(round(mean), "s"))
+        elif scale["kind"] != "category":  # The mean of ordinal codes says nothing.
+            means[name] = mean
+    commonest = {
+        source: dict(sorted(own.items(), key=lambda pair: -pair[1])[:CATEGORIES_SHOWN])
+        for source, own in shares.items()
+    }
+    return Portrait(label, size, means, commonest)
 
 
 def _whole_release(folder: Location) -> Manifest:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from statistics import stdev
 from typing import TYPE_CHECKING
 
 from ppdm_dask.commands.judging import Judge, provenance
@@ -13,11 +14,13 @@ from ppdm_dask.engine import connect
 from ppdm_dask.errors import InputError, PpdmError, RiskTooHigh, reporting_store_failures
 from ppdm_dask.job import DEFAULT_METHOD, Job
 from ppdm_dask.keys.secret import Secret
+from ppdm_dask.measures.quality import AVERAGED, Quality
 from ppdm_dask.mechanisms import Batch, Fitted, Mechanism, mechanism_for
 from ppdm_dask.methods import STEPS
 from ppdm_dask.methods.chain import Chain, Method
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.report.model import Assessment, Comparison
+from ppdm_dask.report.wording import some
 from ppdm_dask.sources import SourceLike
 
 if TYPE_CHECKING:
@@ -25,6 +28,8 @@ if TYPE_CHECKING:
 
 USUAL_METHODS = (*STEPS, "svd+shear", "microaggregate+rotate", DEFAULT_METHOD)
 RELEASE_ONLY = ("method", "key", "overwrite", "budget")
+FOR_SOME_METHODS = ("epsilon", "exact_ranks")
+MOST_REPEATS = 100
 
 
 @reporting_store_failures()
@@ -33,6 +38,7 @@ def compare(
     methods: Sequence[Method] = (),
     job: Job | None = None,
     *,
+    repeats: int = 1,
     seed: int | None = None,
     client: "Client | None" = None,
 ) -> Comparison:
@@ -41,7 +47,9 @@ def compare(
     Args:
         source: A path or URL, or a pandas or Dask dataframe.
         methods: By default every step, the hybrid, the product's default, and the job's own.
-        job: The other settings.
+        job: The other settings. `epsilon` and `exact_ranks` apply to the methods that have them.
+        repeats: How many times each method is fitted and judged, with new randomness. The scores
+            are then means, with their `spread`, and the risk is the highest.
         seed: Makes the comparison repeatable.
         client: A Dask cluster's client, which is left open.
 
@@ -52,42 +60,107 @@ def compare(
     job, secret = (job or Job()).updated(budget=None), Secret.from_seed(seed)
     inputs = Inputs.locate(source, job)
     wanted = [methods] if isinstance(methods, str) else methods or [*USUAL_METHODS, job.method]
-    mechanisms = {str(chain): mechanism_for(chain) for chain in map(Chain.parse, wanted)}
+    specs = {str(Chain.parse(method)): method for method in wanted}
+    _check_options(list(_mechanisms(specs).values()), job, repeats)
     files = OwnerFiles.of(job, None, *inputs.sources)
 
+    runs: dict[str, list[Assessment]] = {name: [] for name in specs}
+    skipped: dict[str, PpdmError] = {}
     with ExitStack() as stack:
         tables = inputs.open(stack.enter_context(connect(job.scheduler, client)), stack)
         job = settle(tables, job, None)
         data = dataset(tables, job, secret, None)
-        fits, skipped = _fit_all(mechanisms, data, Batch(job, secret, secret.derive("run"), stack))
-        if skipped and (methods or not fits):
-            raise next(iter(skipped.values()))
-        judge, assessments = Judge(job, secret), []
-        for name in filter(fits.__contains__, mechanisms):
-            guarantee, clustering, picture = judge(fits[name])
-            distortion = fits[name].distortion()
-            assessments.append(
-                Assessment(name, guarantee.risk, guarantee.privacy, clustering, distortion, picture)
-            )
+        for repeat in range(repeats):
+            own = secret.derive("repeat", repeat)
+            with ExitStack() as cleanup:
+                batch = Batch(job, own, own.derive("run"), cleanup)
+                fits, unsuited = _fit_all(_mechanisms(specs), data, batch, measure=not repeat)
+                skipped |= unsuited
+                specs = {name: spec for name, spec in specs.items() if name in fits}
+                if skipped and (methods or not fits):
+                    raise next(iter(skipped.values()))
+                judge = Judge(job, own)
+                for name in specs:
+                    runs[name].append(_assess(name, fits[name], judge))
         data.check_unchanged()
 
     origin = provenance(data.source, job)
     settings = {name: value for name, value in origin.settings.items() if name not in RELEASE_ONLY}
-    described = fits[assessments[-1].method].description
+    described = fits[list(specs)[-1]].description
     comparison = Comparison(
         **vars(replace(origin, date=origin.date[:10], settings=settings | {"seed": seed})),
-        methods=assessments,
+        methods=[_over_runs(runs[name]) for name in specs],
         skipped={name: str(why) for name, why in skipped.items()},
         rows=data.census.rows,
         people=described.people,
         columns=described.columns,
+        repeats=repeats,
+        caveat=_caveat(fits),
     )
     save(files.render(comparison), "The comparison ran")
     return comparison
 
 
+def _mechanisms(specs: dict[str, Method]) -> dict[str, Mechanism]:
+    """New ones each time, as steps keep what they have learned."""
+    return {name: mechanism_for(Chain.parse(spec)) for name, spec in specs.items()}
+
+
+def _check_options(mechanisms: Sequence[Mechanism], job: Job, repeats: int) -> None:
+    """Refuse an option that every one of the methods would ignore."""
+    if not 1 <= repeats <= MOST_REPEATS:
+        raise InputError(f"--repeats should be between 1 and {MOST_REPEATS}.")
+    for option in FOR_SOME_METHODS:
+        alone, complaints = Job(**{option: getattr(job, option)}), []
+        for mechanism in mechanisms:
+            try:
+                mechanism.check(alone)
+            except InputError as complaint:
+                complaints.append(complaint)
+        if len(complaints) == len(mechanisms):
+            raise complaints[0]
+
+
+def _assess(name: str, fitted: Fitted, judge: Judge) -> Assessment:
+    guarantee, clustering, picture = judge(fitted)
+    distortion = fitted.distortion()
+    return Assessment(name, guarantee.risk, guarantee.privacy, clustering, distortion, picture)
+
+
+def _over_runs(runs: Sequence[Assessment]) -> Assessment:
+    """The first run's distortion and picture, the worst run's risk, and the mean scores."""
+    worst = max(runs, key=lambda run: run.risk.reidentification)
+    qualities = [run.clustering for run in runs]
+    scores = {name: [getattr(quality, name) for quality in qualities] for name in AVERAGED}
+    return replace(
+        runs[0],
+        risk=worst.risk,
+        privacy=worst.privacy,
+        clustering=Quality.over_runs(qualities),
+        spread={n: stdev(each) for n, each in scores.items() if runs[1:] and None not in each},
+    )
+
+
+def _caveat(fits: dict[str, Fitted]) -> str | None:
+    """A method is judged against the original as it prepared it, and preparations may differ."""
+    kinds = {
+        name: {(c.name, c.kind) for c in fit.description.columns if c.role == "private"}
+        for name, fit in fits.items()
+    }
+    usual = max(kinds.values(), key=list(kinds.values()).count)
+    others = [name for name in kinds if kinds[name] != usual]
+    if not others:
+        return None
+    columns = sorted({column for name in others for column, _ in kinds[name] ^ usual})
+    return (
+        f"Not like for like: {some(others)} is judged against its own preparation of the original, "
+        f"which differs from the other methods' in {some(columns)}. Pin those with --column or "
+        "--summarise to judge all by the same clusters."
+    )
+
+
 def _fit_all(
-    mechanisms: dict[str, Mechanism], data: Dataset, batch: Batch
+    mechanisms: dict[str, Mechanism], data: Dataset, batch: Batch, measure: bool
 ) -> tuple[dict[str, Fitted], dict[str, PpdmError]]:
     """Each fit, or why its method doesn't suit. Methods that can share their passes do."""
     sharing: dict[Hashable, list[str]] = defaultdict(list)
@@ -103,6 +176,6 @@ def _fit_all(
                 fits[name] = mechanisms[name].fit(prepared)
             except (InputError, RiskTooHigh) as error:
                 skipped[name] = InputError(str(error).removeprefix("Not published: "))
-        if fitted := [fits[name] for name in names if name in fits]:
+        if measure and (fitted := [fits[name] for name in names if name in fits]):
             first.measure(fitted)
     return fits, skipped

@@ -28,7 +28,9 @@ from ppdm_dask.people.identify import NO_PERSON
 from ppdm_dask.publish import staging_for
 from ppdm_dask.publish.output import Role, check_whole
 from ppdm_dask.report.model import OWNER_ONLY, Linkage
+from ppdm_dask.report.traits import traits_of
 from ppdm_dask.sources import SourceLike, Table, locate
+from ppdm_dask.summary import merge
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -45,7 +47,7 @@ def link(
     join: Sequence[SourceLike] | SourceLike = (),
     where: Sequence[str] | str = (),
     as_of: date | str | None = None,
-    report: PathLike | None = None,
+    report: Sequence[PathLike] | PathLike = (),
     overwrite: bool = False,
     scheduler: str | None = None,
     client: "Client | None" = None,
@@ -59,7 +61,7 @@ def link(
         key: The key that made the release.
         label_column: By default `cluster`, or the only column beside the pseudonym.
         join, where, as_of: As for a release.
-        report: A file for the clusters' descriptions.
+        report: Files for the clusters' descriptions: .json, or .html for a page with pictures.
         overwrite: Whether to replace what `link` wrote to `out` before.
         scheduler, client: A Dask cluster's address, or its client, which is left open.
 
@@ -67,8 +69,6 @@ def link(
         >>> link("orders/", "labels", "linked", key="owner.key.json").clusters[0].means["rows"]
         12.4
     """
-    if report and not str(report).lower().endswith(".json"):
-        raise InputError("The report of link should end in .json.")
     job = Job(key=key, report=report or (), join=join, where=where, as_of=as_of)
     inputs, labelled, target = Inputs.locate(source, job), locate(labels), Location.parse(out)
     files = OwnerFiles.of(job, target, *inputs.sources, labelled)
@@ -100,8 +100,8 @@ def link(
         staging.seal(roles | {LABEL: "cluster"}, linked.parts or {}, readme=OWNER_ONLY + "\n")
         staging.publish()
 
-    linkage = _linkage(linked, linker, data)
-    save(dict.fromkeys(files.reports, linkage.to_json()), "The labels were linked")
+    linkage = _linkage(linked, linker, data, recipe)
+    save(files.render(linkage), "The labels were linked")
     return linkage
 
 
@@ -135,13 +135,17 @@ def _described(data: Dataset, recipe: Recipe) -> list[Kind]:
     return [*private, *(kind_by_type(f, Pins({})) for f in kept if family_of(f.type) != "other")]
 
 
-def _linkage(linked: Linked, linker: Linker, data: Dataset) -> Linkage:
+def _linkage(linked: Linked, linker: Linker, data: Dataset, recipe: Recipe) -> Linkage:
     clusters = dict(sorted((linked.clusters or {}).items()))
     portraits = [
         totals.portrait(label, linker.described)
         for label, totals in clusters.items()
         if totals.everyone.may_be_shown
     ]
+    traits = []
+    if portraits:
+        everyone = merge(clusters.values()).portrait(None, linker.described, values=None)
+        traits = [traits_of(each, everyone, recipe.encoding.columns) for each in portraits]
     rows = sum(totals.everyone.rows for totals in clusters.values())
     unmatched = np.broadcast_to(linked.unmatched, len(data.tables)).tolist()
     return Linkage(
@@ -152,4 +156,5 @@ def _linkage(linked: Linked, linker: Linker, data: Dataset) -> Linkage:
         portraits,
         len(clusters) - len(portraits),
         {table.name: count for table, count in zip(data.tables[1:], unmatched[1:], strict=True)},
+        traits,
     )

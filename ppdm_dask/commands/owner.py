@@ -9,7 +9,7 @@ from ppdm_dask.job import Job
 from ppdm_dask.keys.ledger import SUFFIX
 from ppdm_dask.location import Location
 from ppdm_dask.publish.output import check_outside_releases
-from ppdm_dask.report.model import Comparison, Report
+from ppdm_dask.report.model import Comparison, Linkage, Report
 from ppdm_dask.sources import Source
 
 # How a file's start shows what it is.
@@ -25,7 +25,10 @@ class OwnerFiles:
 
     @classmethod
     @reporting_store_failures()
-    def of(cls, job: Job, dest: Location | None, *sources: Source) -> "OwnerFiles":
+    def of(
+        cls, job: Job, dest: Location | None, *sources: Source, is_release: bool = False
+    ) -> "OwnerFiles":
+        """Only a release may replace the report of a release, which may have been signed."""
         key = None if job.key is None else Location.parse(job.key)
         reports = list(map(Location.parse, job.report))
         for what, file in ([("key", key)] if key else []) + [("report", file) for file in reports]:
@@ -41,7 +44,7 @@ class OwnerFiles:
                 raise InputError(f"The {what} {file} is a folder. Give a file name.")
             if what == "report" and ((key and key.contains(file)) or _looks_like(KEY, file)):
                 raise InputError(f"The report {file} would replace a key. Choose another name.")
-            if what == "report" and dest is None and _looks_like(RELEASE_REPORT, file):
+            if what == "report" and not is_release and _looks_like(RELEASE_REPORT, file):
                 raise InputError(f"{file} is the record of a release. Give another --report.")
             if what == "report" or not file.exists():
                 file.check_writable(f"the {what}")
@@ -49,7 +52,7 @@ class OwnerFiles:
         _check_clear_of_ledgers(ledger, [*reports, *filter(None, [dest])])
         return cls(key, reports)
 
-    def render(self, report: Report | Comparison) -> dict[Location, str]:
+    def render(self, report: Report | Comparison | Linkage) -> dict[Location, str]:
         pages = {}
         for file in self.reports:
             if file.name.lower().endswith(".html"):

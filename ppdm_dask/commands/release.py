@@ -21,6 +21,7 @@ from ppdm_dask.methods.chain import Chain
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.publish import staging_for
 from ppdm_dask.report.model import Report
+from ppdm_dask.report.readme import readme
 from ppdm_dask.sources import SourceLike
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def release(
     """
     job, target = job or Job(), Location.parse(dest)
     inputs = Inputs.locate(source, job)
-    files = OwnerFiles.of(job, target, *inputs.sources)
+    files = OwnerFiles.of(job, target, *inputs.sources, is_release=True)
     staging = staging_for(target, "release", job.overwrite, *inputs.sources)
     if job.pseudonym and not files.key:
         raise InputError("--pseudonym needs --key FILE, or nobody could link the labels back.")
@@ -114,7 +115,8 @@ def release(
             pages = {} if unjudged else files.render(report)
             data.check_unchanged()
             if written and report.published:
-                staging.seal(written.columns, written.parts, written.notes)
+                explained = readme(written.columns, written.notes)
+                staging.seal(written.columns, written.parts, written.notes, explained)
                 runner.check_not_cancelled()
                 if files.key and not recipe:
                     _save_key(

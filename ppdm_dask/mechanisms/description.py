@@ -24,6 +24,7 @@ class Column:
     kind: str | None = None  # As --column would pin it.
     choice: str | None = None  # What was decided from the values, beyond what the type says.
     unparsed: int = 0  # Of the missing values, those that are text that couldn't be read.
+    origin: str | None = None  # What a summary was made from.
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ def describe_columns(
             str(kind),
             _choice(kind),
             tallies.unparsed.get(name, 0),
+            note + ", as a logarithm" * (isinstance(kind, Log) and not kind.why) if note else None,
         )
 
     columns = []

@@ -60,7 +60,9 @@ class ClusterTotals:
     def __add__(self, other: "ClusterTotals") -> "ClusterTotals":
         return ClusterTotals(*merge([tuple(vars(self).values()), tuple(vars(other).values())]))
 
-    def portrait(self, label: Any, kinds: Sequence[Kind]) -> Portrait:
+    def portrait(
+        self, label: Any, kinds: Sequence[Kind], values: int | None = CATEGORIES_SHOWN
+    ) -> Portrait:
         size, means, commonest = self.everyone.rows, {}, {}
         for kind in kinds:
             name = kind.name
@@ -74,7 +76,7 @@ class ClusterTotals:
                 )
             else:
                 ranked = [*self.commonest[name].nameable()]
-            commonest[name] = {value: rows / size for value, rows in ranked[:CATEGORIES_SHOWN]}
+            commonest[name] = {value: rows / size for value, rows in ranked[:values]}
         return Portrait(label, size, means, commonest)
 
 

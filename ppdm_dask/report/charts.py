@@ -14,14 +14,18 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from ppdm_dask.attacks.known_rows import KnownRows
 from ppdm_dask.errors import printable
+from ppdm_dask.report import scores
 from ppdm_dask.report.model import Comparison
-from ppdm_dask.report.picture import Patch
+from ppdm_dask.report.picture import Panel, Picture
+from ppdm_dask.report.traits import Trait
 
 P = ParamSpec("P")
 
 BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#00805e", "#c43c14", "#66707a"
 PALETTE = [BLUE, ORANGE, "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c8c3c", GREY]
+AMBER = "#a86a00"
 COLUMNS_DRAWN = 15
+CLUSTERS_NUMBERED = 24
 STYLE = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -58,38 +62,67 @@ def _short(name: str, most: int = 24) -> str:
 
 
 @_svg
-def clusters(patches: list[Patch]) -> Axes:
-    axes = _axes()
-    if patches:
-        x, y, cluster, rows = np.array(sorted(patches, key=lambda patch: -patch.rows)).T
-        largest = (260 / np.max([np.ptp(x), np.ptp(y) * 4 / 3, 8])) ** 2 * 1.6
-        colours = [PALETTE[number % len(PALETTE)] for number in cluster]
-        axes.scatter(x, y, largest * (rows / rows.max()) ** 0.7, colours, alpha=0.8, linewidths=0)
-    else:
-        axes.text(0.5, 0.5, "Too few rows to draw", ha="center", transform=axes.transAxes)
-    axes.margins(0.08)
-    axes.set_aspect("equal", "datalim")
+def clusters(panel: Panel, picture: Picture) -> Axes:
+    """One of the picture's two panels, on the scale that they share."""
+    axes, both = _axes(), (picture.before, picture.after)
     axes.set_axis_off()
+    if not panel.centres:
+        axes.text(0.5, 0.5, "Too few people to draw", ha="center", transform=axes.transAxes)
+        return axes
+    places = np.array([dot[:2] for each in both for dot in (*each.dots, *each.centres)])
+    middle = (places.min(axis=0) + places.max(axis=0)) / 2
+    half = (np.ptp(places, axis=0) / [4, 3]).max(initial=2) * np.array([4, 3]) * 0.58
+    axes.set(
+        aspect=1, **dict(zip(["xlim", "ylim"], np.c_[middle - half, middle + half], strict=True))
+    )
+    if panel.dots:
+        x, y, cluster, share = np.array(sorted(panel.dots, key=lambda dot: -dot.share)).T
+        most = max(dot.share for each in both for dot in each.dots)
+        areas = 1.6 * (150 / half[0]) ** 2 * (share / most) ** 0.7
+        axes.scatter(x, y, areas, list(map(_colour, cluster)), alpha=0.75, linewidths=0)
+    taken: list[tuple[float, float]] = []
+    for dot in panel.centres[:CLUSTERS_NUMBERED]:
+        place, gap = (float(dot.x), float(dot.y)), half[0] / 10
+        while any(np.hypot(place[0] - x, place[1] - y) < gap for x, y in taken):
+            place = place[0] + gap / 2, place[1]  # Beside a number that it would hide.
+        taken.append(place)
+        ring = {"boxstyle": "circle,pad=0.2", "fc": "white", "ec": _colour(dot.cluster), "lw": 1.5}
+        axes.text(*place, str(dot.cluster + 1), ha="center", va="center", size=8, bbox=ring)
+    return axes
+
+
+def _colour(cluster: float) -> str:
+    return PALETTE[int(cluster) % len(PALETTE)]
+
+
+@_svg
+def attack_curve(attack: KnownRows, outcome: str, level: float | None, level_name: str) -> Axes:
+    """One `outcome` of the curve's points, against the one level that it should be read by."""
+    axes, known = _axes(2.6), [point.known for point in attack.curve]
+    rates = [getattr(point, outcome) for point in attack.curve]
+    axes.plot(known, [r.rate for r in rates], "o-", color=BLUE, markersize=4)
+    low, high = [r.low for r in rates], [r.high for r in rates]
+    axes.fill_between(known, low, high, color=BLUE, alpha=0.15, linewidth=0)
+    if level is not None:
+        axes.axhline(level, color=RED, linestyle="--", linewidth=1, label=level_name)
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), fontsize=9)
+    top = min(1.5 * max(*high, level or 0), 1)
+    axes.set(xscale="log", ylim=(-0.02 * top, 1.03 * top), xlabel="Rows known beforehand")
+    axes.set_xticks(known, [f"{count:,}" for count in known])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     return axes
 
 
 @_svg
-def attack_curve(attack: KnownRows, limit: float) -> Axes:
-    axes, known = _axes(), [point.known for point in attack.curve]
-    lines = [("reidentified", "People found", RED), ("recovered", "Values recovered", BLUE)]
-    for name, label, colour in lines:
-        rates = [getattr(point, name) for point in attack.curve]
-        axes.plot(known, [r.rate for r in rates], "o-", color=colour, label=label, markersize=4)
-        low, high = [r.low for r in rates], [r.high for r in rates]
-        axes.fill_between(known, low, high, color=colour, alpha=0.15, linewidth=0)
-    axes.axhline(limit, color=GREY, linestyle="--", linewidth=1, label="Risk limit")
-    axes.set(xscale="log", ylim=(-0.02, 1.03), xlabel="Rows that the attacker already knows")
-    axes.set_xticks(known, [f"{count:,}" for count in known])
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(
-        loc="lower center", bbox_to_anchor=(0.45, 1), ncols=3, fontsize=8.5, columnspacing=1
-    )
+def traits(own: list[Trait], everyones: list[list[Trait]]) -> Axes:
+    """One cluster's, on a scale that all clusters share."""
+    axes, values = _axes(0.75 + 0.24 * len(own)), [trait.difference for trait in own]
+    reach = 1.05 * max(1, *(abs(trait.difference) for each in everyones for trait in each))
+    axes.barh(range(len(own)), values, color=[BLUE if value > 0 else ORANGE for value in values])
+    axes.set_yticks(range(len(own)), [_short(trait.name) for trait in own], fontsize=9)
+    axes.axvline(0, color=GREY, linewidth=1)
+    axes.set(xlim=(-reach, reach), ylim=(len(own) - 0.4, -0.6), xlabel="← lower      higher →")
     return axes
 
 
@@ -108,12 +141,16 @@ def distortion(by_column: dict[str, float | None]) -> Axes:
 @_svg
 def trade_off(comparison: Comparison) -> Axes:
     axes, limit = _axes(3.8, 4.8), comparison.methods[0].risk.limit
-    methods = sorted(comparison.methods, key=lambda method: method.clustering.error_rate)
-    floor = max(1 - 1.3 * methods[-1].clustering.error_rate - 0.02, 0)
+    lead = scores.lead(comparison.methods[0].clustering)
+    heights = {m.method: getattr(m.clustering, lead) or 0.0 for m in comparison.methods}
+    methods = sorted(comparison.methods, key=lambda method: -heights[method.method])
+    top = max(1, *heights.values())
+    floor = top - 1.15 * (top - min(heights.values())) - 0.02
     # Many methods land on one spot, so the names stand in a column, with lines to their marks.
     for method, height in zip(methods, np.linspace(0.9, 0.1, max(len(methods), 5)), strict=False):
-        spot = method.risk.reidentification, 1 - method.clustering.error_rate
-        colour, marker = (GREEN, "o") if method.risk.is_acceptable else (RED, "X")
+        spot = method.risk.reidentification, heights[method.method]
+        safe = (AMBER, "s") if method.clustering.is_poor else (GREEN, "o")
+        colour, marker = safe if method.risk.is_acceptable else (RED, "X")
         axes.scatter(*spot, s=45, c=colour, marker=marker, zorder=3)
         line = {"arrowstyle": "-", "color": colour, "alpha": 0.35, "linewidth": 0.8}
         line["relpos"] = (float(spot[0] > 0.45), 0.5)
@@ -123,12 +160,10 @@ def trade_off(comparison: Comparison) -> Axes:
     axes.axvspan(-0.04, limit, color=GREEN, alpha=0.08, linewidth=0)
     axes.axvline(limit, color=GREY, linestyle="--", linewidth=1)
     axes.annotate(" risk limit", (limit, 0.02), xycoords=("data", "axes fraction"), color=GREY)
-    if best := comparison.best:
-        axes.set_title(f"Best safe method: {_short(best.method, 30)}", color=GREEN, fontsize=10)
-    axes.set(
-        xlim=(-0.04, 1.04), ylim=(floor, 1 + (1 - floor) / 20), xlabel="Risk of re-identification"
-    )
-    axes.set_ylabel("People who stay in their cluster")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlim=(-0.04, 1.04), ylim=(floor, top + (top - floor) / 20))
+    axes.set_xlabel("Risk of re-identification")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_ylabel("Adjusted Rand index" if lead == "ari" else "Structure kept")
+    if lead != "ari":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     return axes

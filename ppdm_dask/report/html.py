@@ -1,13 +1,16 @@
-"""The report as one page that needs no network, for whoever signs the release off."""
+"""A result as one page that needs no network, for whoever signs it off or acts on it."""
 
 import base64
 import json
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ppdm_dask.report import charts, wording
-from ppdm_dask.report.model import Comparison, Report
+from ppdm_dask.errors import printable
+from ppdm_dask.report import charts, facts, scores, wording
+from ppdm_dask.report.model import Comparison, Linkage, Report
+from ppdm_dask.report.verdict import judged_at, verdict
 
+TEMPLATES = {Report: "release.html", Comparison: "compare.html", Linkage: "link.html"}
 READINGS = {
     "S": "Variance of the change over variance of the original. Higher is more distorted.",
     "VD": "Size of the change over size of the original. Higher is more distorted.",
@@ -18,11 +21,12 @@ READINGS = {
 }
 
 
-def page(result: Report | Comparison) -> str:
+def page(result: Report | Comparison | Linkage) -> str:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
+        finalize=_without_controls,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -33,9 +37,20 @@ def page(result: Report | Comparison) -> str:
         "image": _data_url,
         "setting": lambda value: json.dumps(value, ensure_ascii=False),
     }
-    environment.globals |= {"charts": charts, "readings": READINGS}
-    name = "release.html" if isinstance(result, Report) else "compare.html"
-    return environment.get_template(name).render(result=result, verdict=wording.verdict(result))
+    environment.globals |= {
+        "charts": charts,
+        "facts": facts,
+        "scores": scores,
+        "readings": READINGS,
+        "verdict": verdict,
+        "judged_at": judged_at,
+    }
+    return environment.get_template(TEMPLATES[type(result)]).render(result=result)
+
+
+def _without_controls(value: object) -> object:
+    """Escaping leaves in characters that reverse the text after them. Our own markup passes."""
+    return printable(value) if type(value) is str else value
 
 
 def _data_url(svg: bytes) -> str:

@@ -9,6 +9,7 @@ from ppdm_dask.mechanisms.description import Column, People
 from ppdm_dask.mechanisms.guarantee import Privacy, Risk
 from ppdm_dask.mechanisms.portraits import Portrait
 from ppdm_dask.report.picture import Picture
+from ppdm_dask.report.traits import Trait
 
 OWNER_ONLY = (
     "For the data's owner only: these labels and descriptions are made from the real rows, and no "
@@ -36,6 +37,12 @@ class Assessment:
     clustering: Quality
     distortion: Distortion
     picture: Picture = field(repr=False)
+    # Over repeated runs, `clustering` has the means, and this each one's standard deviation.
+    spread: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def is_proven(self) -> bool:
+        return self.privacy.epsilon is not None
 
 
 @dataclass(frozen=True)
@@ -77,10 +84,15 @@ class Comparison(Provenance, Result):
     rows: int
     people: People
     columns: list[Column]
+    repeats: int = 1
+    caveat: str | None = None  # Why some methods' scores aren't of the same clusters.
 
     @property
     def best(self) -> Assessment | None:
-        """Of the safe methods, a proven one if there is one, with the least excess cost."""
+        """Of the safe methods, the one that keeps the clusters best, by the algorithm asked for.
+
+        One with a proof comes first, unless its clusters are poor.
+        """
         safe = [method for method in self.methods if method.risk.is_acceptable]
         return min(safe, key=_rank, default=None)
 
@@ -88,10 +100,12 @@ class Comparison(Provenance, Result):
         return {"best": self.best and self.best.method} | super().to_dict()
 
 
-def _rank(method: Assessment) -> tuple[bool, float, int]:
-    cost = method.clustering.excess_cost
-    loss = round(method.clustering.error_rate if cost is None else cost, 3)
-    return method.privacy.epsilon is None, loss, -len(method.method)
+def _rank(method: Assessment) -> tuple[bool, bool, float, int]:
+    quality = method.clustering
+    cost = quality.excess_cost if quality.is_by_kmeans else None
+    loss = round(1 - quality.ari if cost is None else cost, 3)
+    # Of equals, the longer chain does more to hide people.
+    return quality.is_poor, quality.is_poor or not method.is_proven, loss, -len(method.method)
 
 
 @dataclass(frozen=True)
@@ -109,8 +123,10 @@ class Inspection(Result):
 class Labelling(Result):
     rows: int
     sampled: int
-    clusters: int  # As asked for. There are fewer if the release has fewer distinct rows.
+    clusters: int  # As asked for or chosen. There are fewer if there are fewer distinct rows.
     sizes: dict[int, int]
+    silhouettes: dict[int, float]  # Of each number of clusters that was tried, if none was given.
+    portraits: list[Portrait]  # In real units, if the release says how to get them.
 
 
 @dataclass(frozen=True)
@@ -122,4 +138,5 @@ class Linkage(Result):
     clusters: list[Portrait]
     undescribed_clusters: int  # They have under 20 people, whom a description would give away.
     unmatched: dict[str, int]  # For each joined table, the people that it lacks.
+    traits: list[list[Trait]]  # What sets each of `clusters` apart.
     notice: str = OWNER_ONLY

@@ -1,66 +1,99 @@
-"""The clusters before and after, as counts on a coarse grid, so that no row is in the report."""
+"""The clusters before and after, as counts on one coarse grid, so that no row is in the report."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from ppdm_dask.linalg.geometry import group_means
 from ppdm_dask.measures.agreement import matching
 from ppdm_dask.measures.quality import Judged, Preview
 from ppdm_dask.summary import Array
 
-ROWS = 5_000
-FEWEST_ROWS_SHOWN = 5
+FEWEST_PEOPLE_SHOWN = 5
+ROWS_FOR_AXES = 1_000
 
 
-class Patch(NamedTuple):
+class Dot(NamedTuple):
     x: int
     y: int
     cluster: int
-    rows: int
+    share: float  # Of all people.
+
+
+class Panel(NamedTuple):
+    dots: list[Dot]
+    centres: list[Dot]  # One for each cluster that has enough people to show.
+    clusters: int
 
 
 @dataclass(frozen=True)
 class Picture:
-    before: list[Patch]
-    after: list[Patch]
+    before: Panel
+    after: Panel
 
     @classmethod
     def of(cls, preview: Preview, judged: Judged) -> "Picture":
-        original, rows = (
-            preview.original,
-            preview.released if preview.drawn is None else preview.drawn,
-        )
-        some, theirs = (slice(None, None, -(-len(each) // ROWS)) for each in (original, rows))
+        axes = _axes(preview.original, judged.before)
+        origin = preview.original.mean(axis=0) @ axes
+        first = preview.original @ axes - origin
+        people = np.arange(len(first)) if preview.people is None else preview.people
         if preview.drawn is None:
-            first, second = _plane(original[some]), _plane(rows[theirs])
-            # A turn or a flip of the page changes no cluster, and lets the eye compare the two.
-            u, _, vt = np.linalg.svd(second.T @ first)
-            second = second @ u @ vt
+            second = preview.released @ _axes(preview.released, judged.of_released)
+            second, theirs = _laid_over(second, first), people
         else:
-            both = _plane(np.vstack([original[some], rows[theirs]]))
-            first, second = np.split(both, [len(original[some])])
-        before, after = judged.before, judged.of_released
-        colours = np.arange(after.max() + 2) + before.max() + 1
-        ours, matched = matching(before, judged.after)
-        colours[matched] = ours
-        return cls(_patches(first, before[some]), _patches(second, colours[after[theirs]]))
+            second, theirs = preview.drawn @ axes - origin, np.arange(len(preview.drawn))
+        low, high = np.quantile(np.vstack([first, second]), [0.005, 0.995], axis=0)
+        step = (high - low).max() / np.clip(np.sqrt(len(first)) / 2, 6, 36) or 1.0
+        return cls(
+            _panel(first / step, judged.before, people),
+            _panel(second / step, _renumbered(judged), theirs),
+        )
 
 
-def _plane(points: Array) -> Array:
-    """The rows on their two principal axes."""
+def _axes(points: Array, labels: Array) -> Array:
+    """The two directions in which the clusters' centres lie furthest apart."""
+    origin, sizes = points.mean(axis=0), np.bincount(labels)
+    centres = (group_means(points, labels, len(sizes)) - origin) * np.sqrt(sizes)[:, None]
+    some = points[:: -(-len(points) // ROWS_FOR_AXES)] - origin
+    # Two centres give only one direction, so the rows' own spread has a small say.
+    spread = centres.T @ centres / len(points) + 0.01 * some.T @ some / len(some)
+    axes = np.linalg.eigh(spread)[1][:, :-3:-1]
+    return np.pad(axes, [(0, 0), (0, 2 - axes.shape[1])])
+
+
+def _laid_over(points: Array, target: Array) -> Array:
+    """Turned, flipped and zoomed to match, which changes no cluster (Procrustes analysis)."""
     centred = points - points.mean(axis=0)
-    axes = np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
-    return np.pad(centred @ axes, [(0, 0), (0, 2 - axes.shape[1])])
+    u, _, vt = np.linalg.svd(centred.T @ target)
+    return np.asarray(centred @ u @ vt * np.linalg.norm(target) / (np.linalg.norm(centred) or 1))
 
 
-def _patches(points: Array, labels: Array) -> list[Patch]:
-    low, high = np.quantile(points, [0.005, 0.995], axis=0)
-    step = (high - low).max() / np.clip(np.sqrt(len(points)) / 2, 6, 32) or 1.0
-    cells = np.column_stack([np.round(points / step).clip(-1e18, 1e18).astype(np.int64), labels])
-    cells, counts = np.unique(cells, axis=0, return_counts=True)
+def _renumbered(judged: Judged) -> Array:
+    """Each released row's cluster, under the number of the original's that it matches."""
+    numbers = np.full(judged.of_released.max() + 2, -1)
+    ours, theirs = matching(judged.before, judged.after)
+    numbers[theirs] = ours
+    unmatched = np.flatnonzero(numbers < 0)
+    numbers[unmatched] = judged.before.max() + 1 + np.arange(len(unmatched))
+    return numbers[judged.of_released]
+
+
+def _panel(points: Array, labels: Array, people: Array) -> Panel:
+    centres = group_means(points, labels, labels.max() + 1)[labels]
+    person = np.unique(people, return_inverse=True)[1]
+    dots = (_dots(places, labels, person) for places in (points, centres))
+    return Panel(next(dots), next(dots), len(np.unique(labels)))
+
+
+def _dots(points: Array, labels: Array, person: Array) -> list[Dot]:
+    x, y = np.rint(points).clip(-9_999, 9_999).astype(np.int64).T
+    cells = (labels.astype(np.int64) * 20_000 + x) * 20_000 + y
+    _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
+    everyone = person.max() + 1
+    counts = np.bincount(np.unique_counts(cell * everyone + person).values // everyone)
     return [
-        Patch(x, y, cluster, rows)
-        for (x, y, cluster), rows in zip(cells.tolist(), counts.tolist(), strict=True)
-        if rows >= FEWEST_ROWS_SHOWN
+        Dot(int(x[row]), int(y[row]), int(labels[row]), float(count / everyone))
+        for row, count in zip(first, counts, strict=True)
+        if count >= FEWEST_PEOPLE_SHOWN
     ]

@@ -1,8 +1,7 @@
 """Results on the terminal. Every string goes in as text, and never as markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -10,7 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from ppdm_dask.errors import printable
-from ppdm_dask.measures.differences import MEASURES, SAMPLE
+from ppdm_dask.measures import Quality
+from ppdm_dask.measures.differences import MEASURES
+from ppdm_dask.mechanisms.portraits import Portrait
+from ppdm_dask.report import facts, scores
 from ppdm_dask.report.model import (
     Assessment,
     Comparison,
@@ -20,9 +22,11 @@ from ppdm_dask.report.model import (
     Report,
     Result,
 )
-from ppdm_dask.report.wording import figure, percent, verdict
+from ppdm_dask.report.verdict import judged_at, verdict
+from ppdm_dask.report.wording import counted, figure, percent
 
-CLUSTERS_ACROSS = 4
+CLUSTERS_ACROSS = 5
+FAINT_SILHOUETTE = 0.25  # Below it is "no substantial structure" (Kaufman and Rousseeuw, 1990).
 
 
 class _Console(Console):
@@ -40,120 +44,151 @@ def show(result: Result) -> None:
         case Inspection():
             _inspection(result)
         case Labelling():
-            _say(f"Labelled {result.rows:,} rows, from a sample of {result.sampled:,}.")
-            if len(result.sizes) < result.clusters:
-                _say(f"The release has too few distinct rows for {result.clusters} clusters.")
-            _table(["cluster", "rows"], ([k, f"{n:,}"] for k, n in result.sizes.items()), text=1)
+            _labelling(result)
         case Linkage():
             _linkage(result)
 
 
 def _release(report: Report) -> None:
     risk, quality, distortion = report.risk, report.clustering, report.distortion
-    _say(verdict(report), "bold")
-    if not (risk and quality and distortion):
+    _verdict(report)
+    if not (risk and quality and distortion and report.privacy):
+        _lines(facts.of_input(report))
         return
-    clusters = (
-        f"{quality.clusters} ({quality.clusters_from}): error rate {percent(quality.error_rate)}, "
-        f"ME {quality.misclassification:.3f}, ARI {quality.ari:z.3f}, "
-        f"excess cost {percent(quality.excess_cost)}"
+    measures = ", ".join(f"{name} {scores.measure(distortion, name)}" for name in distortion.basis)
+    lacking = [f"n/a for {why}" for why in scores.undefined(distortion, quality)]
+    _lines(
+        {
+            "Rows": f"{report.rows:,}" + f" in {report.destination}" * report.published,
+            "Method": report.method,
+            "Budget": facts.budget(report.privacy),
+            "Risk": f"{percent(risk.reidentification)} ({risk.basis}): {risk.reason}",
+            "Not hidden": facts.shared_values(risk.attacks.homogeneity),
+            "Clusters": _agreement(quality),
+            "Distortion": measures and "; ".join([measures, *lacking]),
+        }
+        | facts.of_input(report)
     )
-    if quality.accuracy is not None:
-        was = percent(quality.original_accuracy)
-        clusters += f", accuracy {percent(quality.accuracy)} (original: {was})"
-    measures = ", ".join(f"{name} {_measure(report, name)}" for name in distortion.basis)
-    columns = report.columns
-    drifted = sorted((c for c in columns if c.drift is not None), key=lambda c: -(c.drift or 0))
-    lines = {
-        "Rows": f"{report.rows:,}" + (f" in {report.destination}" if report.published else ""),
-        "Method": report.method,
-        "Risk": f"{percent(risk.reidentification)} ({risk.basis}): {risk.reason}",
-        "People": f"told apart by {risk.person}"
-        if risk.person
-        else "each row is taken for a person",
-        "Chosen": _some(f"{c.name} ({c.choice})" for c in columns if c.choice),
-        "Clusters": f"{clusters} ({quality.basis})",
-        "Distortion": measures or f"n/a: {distortion.undefined['S']}",
-        "Left out": _some(f"{c.name} ({c.note})" for c in columns if c.role == "left out"),
-        "Filled": _some(
-            f"{c.name} {c.missing:,}" for c in columns if c.missing and c.role == "private"
-        ),
-        "Pooled": _some(f"{c.name} ({c.note})" for c in columns if c.pooled > report.rows / 10),
-        "Clipped": _some(f"{c.name} {c.clipped:,}" for c in columns if c.clipped),
-        "Drift": _some(
-            f"at most {c.drift:.2f} standard deviations, in {c.name}" for c in drifted[:1]
-        ),
-    }
-    for title, line in lines.items():
-        if line:
-            _say(f"  {title:<11}{line}")
+
+
+def _agreement(quality: Quality) -> str:
+    line = (
+        f"{percent(1 - quality.error_rate)} of people stay in their cluster "
+        f"({percent(1 - quality.rerun_error_rate)} if the original is clustered twice), "
+        f"ARI {quality.ari:z.3f}, excess cost {percent(quality.excess_cost)}"
+    )
+    if quality.accuracy is None:
+        return line
+    was = percent(quality.original_accuracy)
+    return f"{line}, accuracy {percent(quality.accuracy)} ({was} on the original)"
 
 
 def _comparison(comparison: Comparison) -> None:
-    first = comparison.methods[0].clustering
-    scored = first.accuracy is not None
-    header = ["method", "safe", "risk", "excess", "error", "ME", "ARI", *["accuracy"] * scored]
+    methods, first = comparison.methods, comparison.methods[0].clustering
+    names = scores.shown(first)
+    measures = [m for m in MEASURES if any(m in each.distortion.basis for each in methods)]
 
     def row(method: Assessment) -> list[str]:
-        quality = method.clustering
         return [
             method.method,
+            method.privacy.guarantee,
             "yes" if method.risk.is_acceptable else "no",
-            *map(percent, [method.risk.reidentification, quality.excess_cost, quality.error_rate]),
-            f"{quality.misclassification:.3f}",
-            f"{quality.ari:z.3f}",
-            *[percent(quality.accuracy)] * scored,
-            *(_measure(method, name) for name in shown),
+            percent(method.risk.reidentification),
+            *(scores.score_with_spread(method, name) for name in names),
+            *(scores.measure(method.distortion, name) for name in measures),
         ]
 
-    shown = [m for m in MEASURES if any(m in each.distortion.basis for each in comparison.methods)]
-    _table([*header, *shown], map(row, comparison.methods), text=2)
+    titles = [scores.SCORES[name][0] for name in names]
+    _table(["method", "guarantee", "safe", "risk", *titles, *measures], map(row, methods), text=3)
+    if first.by_clusters:
+        lead = scores.lead(first)
+        header = [f"{scores.SCORES[lead][0]}, by K", *(q.clusters for q in first.by_clusters)]
+        rows = (
+            [m.method, *(scores.score(q, lead) for q in m.clustering.by_clusters)] for m in methods
+        )
+        _say("")
+        _table(header, rows, text=1)
     _say(
-        f"{comparison.rows:,} rows; {first.clusters} clusters ({first.clusters_from}) judged on "
-        f"{first.rows:,}. Two runs on the original differ on {percent(first.rerun_error_rate)}."
+        f"Judged by {first.algorithm} at {judged_at(first)}, on {first.rows:,} rows. Two runs on "
+        f"the original differ on {percent(first.rerun_error_rate)} of them."
     )
-    for method, reason in comparison.skipped.items():
-        _say(f"Skipped {method}: {reason}")
-    _say(verdict(comparison), "bold")
+    if comparison.repeats > 1:
+        _say(f"Of {comparison.repeats} runs: the mean ± standard deviation, and the highest risk.")
+    skipped = (f"Skipped {method}: {why}" for method, why in comparison.skipped.items())
+    for note in filter(None, [comparison.caveat, *scores.undefined_among(methods), *skipped]):
+        _say(note)
+    _verdict(comparison)
 
 
 def _inspection(inspection: Inspection) -> None:
-    _say(f"{inspection.rows:,} rows in {inspection.files:,} file(s).")
-    rows = ([c.name, c.type, c.role, c.note, f"{c.missing:,}"] for c in inspection.columns)
-    _table(["column", "type", "role", "note", "missing"], rows, text=4)
-    if inspection.person:
-        rate = f"{inspection.rows_per_person:,.2f} rows each"
-        _say(f"People are told apart by {inspection.person}: {rate}.")
+    files = f" in {counted(inspection.files, 'file')}" * bool(inspection.files)
+    _say(f"{counted(inspection.rows, 'row')}{files}.")
+    rows = (
+        [
+            c.name,
+            c.type,
+            c.role,
+            c.kind or "",
+            c.note,
+            "" if c.missing is None else f"{c.missing:,}",
+        ]
+        for c in inspection.columns
+    )
+    _table(["column", "type", "role", "kind", "note", "missing"], rows, text=5)
+    if inspection.doubt:
+        _say(f"A release would stop here. {inspection.doubt}", "bold yellow")
+    else:
+        _lines(facts.of_people(inspection.people), indent="")
+
+
+def _labelling(labelling: Labelling) -> None:
+    if tried := labelling.silhouettes:
+        _table(["clusters", *tried], [["silhouette", *map("{:z.2f}".format, tried.values())]], 1)
+        _say(
+            f"Chose {labelling.clusters} clusters, the most whose silhouette is within 5% of the "
+            "best. Give --clusters for another number."
+        )
+        if max(tried.values()) < FAINT_SILHOUETTE:
+            _say(f"Every silhouette is under {FAINT_SILHOUETTE}, so no clusters stand out clearly.")
+    _say(f"Labelled {labelling.rows:,} rows, from a sample of {labelling.sampled:,}.")
+    if len(labelling.sizes) < labelling.clusters:
+        _say(f"The release has too few distinct rows for {labelling.clusters} clusters.")
+    if labelling.portraits:
+        _portraits(labelling.portraits)
+    else:
+        _table(["cluster", "rows"], ([k, f"{n:,}"] for k, n in labelling.sizes.items()), text=1)
 
 
 def _linkage(linkage: Linkage) -> None:
-    _say(f"Linked {linkage.rows:,} rows.")
-    notes = {
-        "source rows have no label": linkage.unlabelled_rows,
-        "labelled people aren't in the source": linkage.unknown_pseudonyms,
-        "people had several labels, and got their commonest": linkage.conflicting_labels,
-    }
-    for note, count in notes.items():
-        if count:
-            _say(f"{count:,} {note}.")
-    for start in range(0, len(linkage.clusters), CLUSTERS_ACROSS):
-        some = linkage.clusters[start : start + CLUSTERS_ACROSS]
-        rows = [["rows", *(f"{each.size:,}" for each in some)]]
+    _say(f"Linked {counted(linkage.rows, 'row')}.")
+    for note in facts.of_linkage(linkage):
+        _say(note)
+    _portraits(linkage.clusters)
+    _say(linkage.notice)
+
+
+def _portraits(portraits: Sequence[Portrait]) -> None:
+    for start in range(0, len(portraits), CLUSTERS_ACROSS):
+        some = portraits[start : start + CLUSTERS_ACROSS]
+        rows = [["(size)", *(f"{each.size:,}" for each in some)]]
         rows += [[name, *(figure(each.means[name]) for each in some)] for name in some[0].means]
         for name in some[0].commonest:
-            tops = (next(iter(each.commonest[name].items()), ("n/a", 0)) for each in some)
-            rows.append([name, *(f"{value} {share:.0%}" for value, share in tops)])
+            tops = (list(each.commonest[name].items())[:1] for each in some)
+            rows.append([name, *(f"{top[0][0]} {top[0][1]:.0%}" if top else "n/a" for top in tops)])
         _table(["cluster", *(each.cluster for each in some)], rows, text=1)
 
 
-def _measure(method: Any, name: str) -> str:
-    estimated = method.distortion.basis.get(name) == SAMPLE
-    return "~" * estimated + figure(getattr(method.distortion, name))
+def _verdict(result: Report | Comparison) -> None:
+    found = verdict(result)
+    _say(found.headline, "bold")
+    for warning in found.warnings:
+        _say(warning, "bold yellow")
 
 
-def _some(items: Iterable[str], most: int = 8) -> str:
-    every = list(items)
-    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+def _lines(lines: Mapping[str, str], indent: str = "  ") -> None:
+    for title, line in lines.items():
+        if line:
+            _say(f"{indent}{title:<11}{line}")
 
 
 def _say(line: str, style: str = "") -> None:

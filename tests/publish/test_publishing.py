@@ -20,9 +20,15 @@ BEFORE_PUBLISHING = "ppdm_dask.publish.staging:Staging.seal"
 def test_dest_holds_only_what_has_a_role(lakes, out):
     release(lakes / "same/pandas_index", out, grouped(keep="segment"))
     [part] = out.glob("part-*.parquet")
-    assert {path.name for path in out.iterdir()} == {part.name, "_SUCCESS", "_ppdm.json"}
+    assert {path.name for path in out.iterdir()} == {
+        part.name,
+        "_SUCCESS",
+        "_ppdm.json",
+        "_README.txt",
+    }
     columns = {f"c{i}": "private" for i in range(1, 9)} | {"segment": "keep"}
     manifest = {"format": 2, "columns": columns, "parts": [part.name], "rows": [6_000]}
+    manifest["readme"] = (out / "_README.txt").read_text()
     assert json.loads((out / "_ppdm.json").read_text()) == manifest
     assert not pq.read_schema(part).metadata
     assert pq.read_metadata(part).row_group(0).column(0).statistics is None

@@ -211,9 +211,9 @@ class Groups(Gated):
 
     @property
     def privacy(self) -> Privacy:
-        risk, unit = self.risk, "people" if self.risk.person else "rows"
+        risk, unit = self.risk, "people who" if self.risk.person else "rows that"
         statement = (
-            f"The smallest group has {risk.smallest_cell:,} or more {unit} who look alike, and an "
+            f"The smallest group has {risk.smallest_cell:,} or more {unit} look alike, and an "
             f"attacker finds at most {in_a_hundred(risk.reidentification)} in 100 (the limit is "
             f"{risk.limit * 100:g}). What a group has in common isn't hidden."
         )
