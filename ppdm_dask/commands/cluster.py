@@ -46,7 +46,7 @@ def cluster(
     Args:
         release: A folder that `release` published.
         labels: The folder to write.
-        clusters: How many. By default, the number from 2 to 10 with the best silhouette.
+        clusters: How many. By default, the number from 2 to 11 where the silhouette peaks.
         algorithm: As for --algorithm.
         sample: The most rows that the algorithm is fitted on. All rows are labelled.
         seed: For the sample and the fit.

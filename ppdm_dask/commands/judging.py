@@ -35,7 +35,7 @@ class Judge:
         self._references: list[tuple[Preview, Sequence[Reference]]] = []
 
     def __call__(self, fitted: Fitted) -> Judgement:
-        preview = fitted.preview()
+        preview = fitted.preview().without_outliers()
         with ThreadPoolExecutor(THREADS) as pool:  # The sample is worked on in this process.
             guarantee = pool.submit(fitted.guarantee)
             judged = list(pool.map(lambda each: each.judge(preview), self._of(preview, pool)))

@@ -18,9 +18,9 @@ Labeller = Callable[[Array], Array]
 
 MAX_CLUSTERS = 200
 AGGLOMERATIVE_ROWS = 5_000
-CLUSTERS_TRIED = range(2, 11)
+CLUSTERS_TRIED = range(2, 12)
 SILHOUETTE_ROWS = 2_000
-NEAR_TIE = 0.95  # Of the best silhouette.
+NEAR_TIE = 0.95
 
 
 class Algorithm(ABC):
@@ -109,9 +109,17 @@ def silhouettes(points: Array, algorithm: Algorithm, rng: np.random.Generator) -
 
 
 def choose_clusters(scores: Mapping[int, float]) -> int:
-    """The number with the best silhouette. Of near ties, the largest, which tells more."""
-    best = max(scores.values(), default=0.0)
-    return max((k for k, score in scores.items() if score >= NEAR_TIE * best > 0), default=2)
+    """Where the silhouette peaks highest. Two says little, and gives way to a near tie.
+
+    A score that still rises at the last number tried is no peak: splitting by every combination
+    of categories does that, and finds nothing new.
+    """
+    peaks = {
+        k: score
+        for k, score in scores.items()
+        if k < CLUSTERS_TRIED[-1] and score >= max(scores.get(k - 1, -1), scores.get(k + 1, -1))
+    } or scores
+    return max(peaks, key=lambda k: peaks[k] * (NEAR_TIE if k == 2 else 1), default=2)
 
 
 def _label_of_nearest(known: Array, labels: Array, points: Array) -> Array:

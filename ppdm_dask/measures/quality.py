@@ -41,6 +41,7 @@ AVERAGED = (
 LEAST_STRUCTURE = 0.9
 MOST_EXCESS_COST, MOST_ERROR_RATE = 0.1, 0.1
 MOST_ARI_LOST = 0.25
+MOST_OUTLIERS = 20  # At each end of a column, and at most 1 in 100. More are a segment.
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,20 @@ class Preview(NamedTuple):
     # has them in the original's coordinates, where people take the label of the nearest.
     drawn: Array | None = None
     people: Array | None = None  # Whose each original row is. None if each is another person's.
+
+    def without_outliers(self) -> "Preview":
+        """With the few values that lie beyond all drawn rows brought in.
+
+        k-means would give one wild value a cluster of its own. A private release must not show
+        that person, and isn't poor for it. Releases of real rows clip before they are judged.
+        """
+        if self.drawn is None:
+            return self
+        few = min(MOST_OUTLIERS, len(self.original) // 100)
+        ends = np.partition(self.original, [few, -1 - few], axis=0)
+        low = np.minimum(ends[few], self.drawn.min(axis=0))
+        high = np.maximum(ends[-1 - few], self.drawn.max(axis=0))
+        return self._replace(original=self.original.clip(low, high))
 
 
 class Judged(NamedTuple):

@@ -96,7 +96,7 @@ def describe_columns(
             str(kind),
             _choice(kind),
             tallies.unparsed.get(name, 0),
-            note + ", as a logarithm" * (isinstance(kind, Log) and not kind.why) if note else None,
+            note or None,
         )
 
     columns = []

@@ -78,7 +78,7 @@ def clusters(panel: Panel, picture: Picture) -> Axes:
     if panel.dots:
         x, y, cluster, share = np.array(sorted(panel.dots, key=lambda dot: -dot.share)).T
         most = max(dot.share for each in both for dot in each.dots)
-        areas = 1.6 * (150 / half[0]) ** 2 * (share / most) ** 0.7
+        areas = 1.6 * (150 / half[0]) ** 2 * (share / most) ** 0.45
         axes.scatter(x, y, areas, list(map(_colour, cluster)), alpha=0.75, linewidths=0)
     taken: list[tuple[float, float]] = []
     for dot in panel.centres[:CLUSTERS_NUMBERED]:

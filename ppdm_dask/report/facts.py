@@ -65,10 +65,10 @@ def _of_columns(columns: list[Column]) -> dict[str, str]:
     private = [c for c in columns if c.role == "private"]
     drifted = max(private, key=lambda c: c.drift or 0, default=None)
     return {
-        "Made": some((f"{c.name} ({c.origin})" for c in columns if c.origin), NAMES_FOR_A_CHOICE),
+        "Made": some((_made(c) for c in columns if c.origin), NAMES_FOR_A_CHOICE),
         "Chosen": _remarks((c.name, c.choice) for c in columns if c.choice),
         "Left out": _remarks((c.name, c.note) for c in columns if c.role == "left out"),
-        "Missing": _counts(private, "missing", "filled in"),
+        "Missing": _counts(private, "missing", "filled with the mean, or pooled"),
         "Unreadable": _counts(columns, "unparsed", "taken as missing"),
         "Pooled": _counts(private, "pooled", "too rare to name"),
         "Withheld": _counts(
@@ -79,6 +79,11 @@ def _of_columns(columns: list[Column]) -> dict[str, str]:
         if drifted and drifted.drift is not None
         else "",
     }
+
+
+def _made(column: Column) -> str:
+    is_plain = column.kind in ("number", "shares")
+    return f"{column.name} ({column.origin}{'' if is_plain else f', as {column.kind}'})"
 
 
 def _remarks(pairs: Iterable[tuple[str, str]]) -> str:

@@ -27,7 +27,6 @@ def page(result: Report | Comparison | Linkage) -> str:
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_without_controls,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {
@@ -42,6 +41,7 @@ def page(result: Report | Comparison | Linkage) -> str:
         "facts": facts,
         "scores": scores,
         "readings": READINGS,
+        "counted": wording.counted,
         "verdict": verdict,
         "judged_at": judged_at,
     }

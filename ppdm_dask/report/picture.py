@@ -44,7 +44,7 @@ class Picture:
         else:
             second, theirs = preview.drawn @ axes - origin, np.arange(len(preview.drawn))
         low, high = np.quantile(np.vstack([first, second]), [0.005, 0.995], axis=0)
-        step = (high - low).max() / np.clip(np.sqrt(len(first)) / 2, 6, 36) or 1.0
+        step = (high - low).max() / np.clip(np.sqrt(len(first)) / 2, 6, 44) or 1.0
         return cls(
             _panel(first / step, judged.before, people),
             _panel(second / step, _renumbered(judged), theirs),

@@ -54,7 +54,7 @@ _CENTRE_ALGORITHMS = (
 def _drawn_rows(privacy: Mapping[str, Any]) -> str:
     return (
         "No row is a real person's. The rows are drawn at random from noisy groups of similar "
-        "people, so the clusters and their sizes are close to the real ones. The release is "
+        "people, so its clusters and their sizes are estimates of the real ones. The release is "
         f"differentially private for each {privacy['unit']} of the source, with epsilon "
         f"{privacy['epsilon']:g} and delta {privacy['delta']:g}."
     )
@@ -81,10 +81,10 @@ def _columns(columns: Mapping[str, Role], scales: Mapping[str, Any], is_drawn: b
     if scales:
         logs = [printable(name) for name, scale in scales.items() if "unit" in scale]
         paragraphs.append(
-            f'For real units, take a column\'s entry under "scales" in {MANIFEST}: real = shift + '
-            "scale * x. A date is then in seconds since 1970, and the mean of a column such as "
-            "plan=basic is the share that has that value."
-            + f" For a logarithm ({some(logs)}), go on to unit * sinh(real)."
+            f'For real units, take a column\'s entry under "scales" in {MANIFEST}, and work out '
+            "shift+scale*x. A date is then in seconds since 1970, and the mean of a column named "
+            "NAME=VALUE is the share that has that value."
+            + f" For a logarithm ({some(logs)}), take unit*sinh() of the result."
             * bool(logs)
         )
     elif is_drawn:

@@ -18,9 +18,13 @@ class Trait:
 
 
 def traits_of(cluster: Portrait, everyone: Portrait, kinds: Sequence[Kind]) -> list[Trait]:
-    """The largest first. `kinds` are fitted ones, which know each number's deviation."""
-    found = [trait for kind in kinds for trait in _traits(kind, cluster, everyone)]
-    return sorted(found, key=lambda trait: -abs(trait.difference))[:MOST_TRAITS]
+    """One for each column, the largest first. `kinds` are fitted, and so know the deviations."""
+    strongest = (max(_traits(kind, cluster, everyone), key=_size, default=None) for kind in kinds)
+    return sorted(filter(None, strongest), key=_size, reverse=True)[:MOST_TRAITS]
+
+
+def _size(trait: Trait) -> float:
+    return abs(trait.difference)
 
 
 def _traits(kind: Kind, cluster: Portrait, everyone: Portrait) -> Iterator[Trait]:

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from ppdm_dask import Job, RiskTooHigh, compare, release
-from tests.support.tables import anyway, blobs, grouped, named, save
+from ppdm_dask import Job, RiskTooHigh, cluster, compare, link, release
+from tests.support.tables import anyway, blobs, grouped, named, read, save
 
 HOSTILE = [
     "<script>document.title='x'</script>",
     "</svg><img src=//x>$\\bad{$",
-    "{{ 7*7 }}" + "w" * 90,
+    "{{ 7*7 }}\u202e" + "w" * 90,
 ]
 
 
@@ -28,6 +28,15 @@ def pages(tmp_path_factory):
     compare(source, ["svd", "microaggregate"], Job(report=folder / "compare.html"))
     with pytest.raises(RiskTooHigh):
         release(source, folder / "no", Job(method="pca", report=folder / "refusal.html"))
+    with pytest.raises(RiskTooHigh):
+        release(source, folder / "no", Job(epsilon=0.001, report=folder / "early.html"))
+    source, key = save(folder / "ids", columns | {"id": np.arange(900)}), folder / "own.key.json"
+    job = Job(pseudonym="id", key=key, epsilon=20, budget=30, clusters=3)
+    release(source, folder / "drawn", job.updated(report=folder / "drawn.html"))
+    cluster(folder / "drawn", folder / "labels", 3)
+    labels = read(folder / "labels")
+    labels["cluster"] = np.array(HOSTILE)[labels["cluster"]]
+    link(source, labels, folder / "linked", key, report=folder / "link.html")
     return folder
 
 
@@ -35,18 +44,26 @@ def test_pages_show_names_as_text_and_fit_a_phone(pages):
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     if not chromium:
         pytest.skip("Chromium is not installed")
-    verdicts = {"release": "Published.", "refusal": "Not published.", "compare": "The best safe"}
+    verdicts = {  # With the pictures that each page has.
+        "release": ("Published. The smallest group", 5),
+        "drawn": ("Published. It is differentially private", 2),
+        "refusal": ("Not published. Nothing is proven", 5),
+        "early": ("Not published.", 0),
+        "compare": ("The best safe", 5),
+        "link": ("Linked 900 rows to 3 segments", 3),
+    }
+    shown = {name.replace("\u202e", "\\u202e") for name in HOSTILE}
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page, requests = browser.new_page(viewport={"width": 375, "height": 800}), []
         page.on("request", lambda request: requests.append(request.url))
-        for name, verdict in verdicts.items():
+        for name, (verdict, pictures) in verdicts.items():
             page.goto((pages / f"{name}.html").as_uri())
             assert page.inner_text(".verdict").startswith(verdict)
-            assert page.locator("#columns bdi").all_inner_texts() == [*HOSTILE, "c"]
+            assert not pictures or {*shown, "c"} <= set(page.locator("bdi").all_inner_texts())
             assert page.locator("script, i").count() == 0
             widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-            assert len(widths) >= 3
+            assert len(widths) == pictures
             assert all(widths)
             assert page.evaluate("document.documentElement.scrollWidth") <= 375
         browser.close()
