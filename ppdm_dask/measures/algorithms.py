@@ -20,7 +20,7 @@ MAX_CLUSTERS = 200
 AGGLOMERATIVE_ROWS = 5_000
 CLUSTERS_TRIED = range(2, 12)
 SILHOUETTE_ROWS = 2_000
-NEAR_TIE = 0.95
+NEAR_TIE = 0.95  # Of the best silhouette.
 
 
 class Algorithm(ABC):
@@ -109,7 +109,7 @@ def silhouettes(points: Array, algorithm: Algorithm, rng: np.random.Generator) -
 
 
 def choose_clusters(scores: Mapping[int, float]) -> int:
-    """Where the silhouette peaks highest. Two says little, and gives way to a near tie.
+    """Where the silhouette peaks highest. Of near ties the fewest clusters win, but two last.
 
     A score that still rises at the last number tried is no peak: splitting by every combination
     of categories does that, and finds nothing new.
@@ -119,7 +119,8 @@ def choose_clusters(scores: Mapping[int, float]) -> int:
         for k, score in scores.items()
         if k < CLUSTERS_TRIED[-1] and score >= max(scores.get(k - 1, -1), scores.get(k + 1, -1))
     } or scores
-    return max(peaks, key=lambda k: peaks[k] * (NEAR_TIE if k == 2 else 1), default=2)
+    best = max(peaks.values(), default=0.0)
+    return min((k for k, score in peaks.items() if k > 2 and score >= NEAR_TIE * best), default=2)
 
 
 def _label_of_nearest(known: Array, labels: Array, points: Array) -> Array:

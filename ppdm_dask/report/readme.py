@@ -95,8 +95,8 @@ def _columns(columns: Mapping[str, Role], scales: Mapping[str, Any], is_drawn: b
 def _opening() -> list[str]:
     return [
         "With this folder as `release`:",
-        '    pandas.read_parquet("release")\n'
-        '    polars.read_parquet("release/*.parquet")  # Polars needs the pattern.\n'
+        '    pd.read_parquet("release")  # Pandas\n'
+        '    pl.read_parquet("release/*.parquet")  # Polars, which needs the pattern\n'
         "    duckdb.sql(\"FROM 'release/*.parquet'\")",
         f'The columns to cluster on are those marked "private" under "columns" in {MANIFEST}. '
         "Or let ppdm choose the number of clusters, and label every row:",

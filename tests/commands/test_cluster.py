@@ -41,7 +41,8 @@ def folder(tmp_path_factory, table):
 
 def test_the_number_is_chosen_and_clusters_are_described_in_real_units(folder, table, out):
     found = cluster(folder / "release", out)
-    assert found.clusters == max(found.silhouettes, key=found.silhouettes.get) == 3
+    assert found.clusters == 3
+    assert found.silhouettes[2] < found.silhouettes[3] > found.silhouettes[4]
     for segment, portrait in enumerate(sorted(found.portraits, key=lambda p: p.means["age"])):
         own, means = table[segment == SEGMENT], portrait.means
         assert portrait.size == pytest.approx(len(own), rel=0.1)
