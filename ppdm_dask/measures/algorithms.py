@@ -20,7 +20,7 @@ MAX_CLUSTERS = 200
 AGGLOMERATIVE_ROWS = 5_000
 CLUSTERS_TRIED = range(2, 12)
 SILHOUETTE_ROWS = 2_000
-NEAR_TIE = 0.95  # Of the best silhouette.
+NEAR_TIE = 0.9  # Of the best silhouette.
 
 
 class Algorithm(ABC):
@@ -109,18 +109,19 @@ def silhouettes(points: Array, algorithm: Algorithm, rng: np.random.Generator) -
 
 
 def choose_clusters(scores: Mapping[int, float]) -> int:
-    """Where the silhouette peaks highest. Of near ties the fewest clusters win, but two last.
+    """The fewest clusters, above two, at which the silhouette has a peak near its highest.
 
-    A score that still rises at the last number tried is no peak: splitting by every combination
-    of categories does that, and finds nothing new.
+    Two clusters often score well and say little, so they must win clearly. A score that still
+    rises at the last number tried is no peak: splitting by combinations of categories does that.
     """
+    finer = {k: score for k, score in scores.items() if k > 2}
     peaks = {
         k: score
-        for k, score in scores.items()
-        if k < CLUSTERS_TRIED[-1] and score >= max(scores.get(k - 1, -1), scores.get(k + 1, -1))
-    } or scores
-    best = max(peaks.values(), default=0.0)
-    return min((k for k, score in peaks.items() if k > 2 and score >= NEAR_TIE * best), default=2)
+        for k, score in finer.items()
+        if k < CLUSTERS_TRIED[-1] and score >= max(finer.get(k - 1, -1), finer.get(k + 1, -1))
+    } or finer
+    best = max([scores.get(2, 0.0), *peaks.values()])
+    return min((k for k, score in peaks.items() if score >= NEAR_TIE * best), default=2)
 
 
 def _label_of_nearest(known: Array, labels: Array, points: Array) -> Array:

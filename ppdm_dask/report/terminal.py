@@ -145,8 +145,8 @@ def _labelling(labelling: Labelling) -> None:
     if tried := labelling.silhouettes:
         _table(["clusters", *tried], [["silhouette", *map("{:z.2f}".format, tried.values())]], 1)
         _say(
-            f"Chose {labelling.clusters} clusters: the silhouette peaks there, and no other peak "
-            "is much higher. Give --clusters for another number."
+            f"Chose {labelling.clusters} clusters, at a peak of the silhouette that is at or "
+            "near the highest. Give --clusters for another number."
         )
         if max(tried.values()) < FAINT_SILHOUETTE:
             _say(f"Every silhouette is under {FAINT_SILHOUETTE}, so no clusters stand out clearly.")

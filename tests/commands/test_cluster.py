@@ -35,7 +35,7 @@ def table():
 def folder(tmp_path_factory, table):
     folder = tmp_path_factory.mktemp("cluster")
     job = Job(pseudonym="customer_id", key=folder / "key.json", columns={"spend": "log"})
-    release(save(folder / "source", table), folder / "release", job.updated(clusters=3))
+    release(save(folder / "source", table), folder / "release", job.updated(clusters=3, epsilon=5))
     return folder
 
 
