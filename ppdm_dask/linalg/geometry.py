@@ -16,13 +16,20 @@ def squared_distances(points: Array, others: Array) -> Array:
     return np.maximum(products, 0, out=products)
 
 
-def nearest(points: Array, centres: Array, offset: Array | float = 0.0) -> Array:
-    """For each point, the centre with the least squared distance plus offset."""
+def nearest(
+    points: Array, centres: Array, offset: Array | float = 0.0, dtype: type | None = None
+) -> Array:
+    """For each point, the centre with the least squared distance plus offset.
+
+    The work is done in `dtype`, which by default is the points' own.
+    """
     # A column of ones lets the product add each centre's constant, which saves a sweep.
-    weights = np.vstack([-2 * centres.T, squared_norms(centres) + offset]).astype(points.dtype)
+    weights = np.vstack([-2 * centres.T, squared_norms(centres) + offset]).astype(
+        dtype or points.dtype
+    )
     labels = np.empty(len(points), np.intp)
     for rows in slabs(len(points), len(centres)):
-        padded = np.ones((len(weights), rows.stop - rows.start), points.dtype)
+        padded = np.ones((len(weights), rows.stop - rows.start), weights.dtype)
         padded[:-1] = points[rows].T
         np.argmin(padded.T @ weights, axis=1, out=labels[rows])
     return labels

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppdm_dask.errors import PpdmError
-from ppdm_dask.linalg.geometry import nearest
 from ppdm_dask.privacy.accountant import Accountant, total_epsilon
 from ppdm_dask.privacy.frame import find_axes, locate
 from ppdm_dask.privacy.gaussians import Gaussians, fit_gaussians, shrunk
 from ppdm_dask.privacy.groups import Groups, add_distant, find_groups
 from ppdm_dask.privacy.layout import Layout, Span
 from ppdm_dask.privacy.mixture import Mixture
-from ppdm_dask.privacy.queries import EVIDENT, noisy_counts, onto_simplex
+from ppdm_dask.privacy.queries import EVIDENT, assign, noisy_counts, onto_simplex, project
 from ppdm_dask.privacy.smoothing import Pieces, smooth
 from ppdm_dask.summary import Array
 
@@ -102,10 +101,10 @@ def _group(
     offsets = (points - centre) / radius
     left = accountant.remaining
     axes, variances, rest = find_axes(offsets, people, accountant, AXES * left)
-    projected = offsets @ axes
+    projected = project(offsets, axes)
     room = most - most // 8  # The rest is for distant segments.
     groups = find_groups(projected, variances, people, room, fewest, accountant, GROUPING * left)
-    labels = nearest(projected, groups.centres)
+    labels = assign(projected, groups.centres)
     groups = Groups(groups.centres @ axes.T, np.sqrt(groups.radii**2 + rest), groups.sizes)
     if len(groups) < most and people > 100 * accountant.deviation(1, DISTANT * left):
         room = most - len(groups)
@@ -117,7 +116,7 @@ def _codes(points: Array, span: Span) -> tuple[Array, int]:
     """Which of a category's points each row is at, and how many there are."""
     count = span.points.shape[1]
     ties = 1e-4 * np.arange(count) / count  # An unseen value may be as near to several.
-    return nearest(points[:, span.columns], span.points.T, ties), count
+    return assign(points[:, span.columns], span.points.T, ties), count
 
 
 def _shares(

@@ -12,7 +12,7 @@ import numpy as np
 from ppdm_dask.linalg.geometry import nearest, squared_distances, squared_norms
 from ppdm_dask.linalg.kmeans import kmeans
 from ppdm_dask.privacy.accountant import Accountant
-from ppdm_dask.privacy.queries import noisy_counts, noisy_sums, onto_simplex
+from ppdm_dask.privacy.queries import assign, noisy_counts, noisy_sums, onto_simplex
 from ppdm_dask.summary import Array
 
 FAR = 2.2  # Radii. People farther than this from their centre may found a group of their own.
@@ -90,7 +90,7 @@ def _seed(
     many = int(np.clip(people / (2.5 * accountant.deviation(1, share)), 4, MOST_SITES))
     cloud = rng.standard_normal((8 * many, len(variances))) * np.sqrt(variances)
     sites = kmeans(cloud, many, rng, starts=1)
-    [counts], _ = noisy_counts("sites", [nearest(points, sites)], [len(sites)], accountant, share)
+    [counts], _ = noisy_counts("sites", [assign(points, sites)], [len(sites)], accountant, share)
     votes = np.repeat(sites, np.rint(onto_simplex(counts / people) * len(cloud)).astype(int), 0)
     centres = kmeans(votes, count, rng, starts=3)
     sizes = np.bincount(nearest(votes, centres), minlength=len(centres)) * people / len(votes)
@@ -128,7 +128,7 @@ def _move(
 ) -> Groups:
     """One of Lloyd's rounds. Each group's far people are a cell of their own, with a wider clip."""
     centres, count = groups.centres.astype(np.float32), 2 * len(groups)
-    labels = nearest(points, centres)
+    labels = assign(points, centres)
     offsets = points - centres.take(labels, axis=0)
     distances = np.sqrt(squared_norms(offsets))
     cells = labels + len(groups) * (distances > FAR * groups.radii[labels])

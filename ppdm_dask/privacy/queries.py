@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ppdm_dask.linalg.geometry import squared_norms
+from ppdm_dask.linalg.geometry import nearest, squared_norms
 from ppdm_dask.privacy.accountant import Accountant
 from ppdm_dask.summary import Array, slabs
 
@@ -92,6 +92,23 @@ def _clipped(rows: Array, labels: Array | None, groups: int) -> Iterator[tuple[i
             if not np.isfinite(lengths).all():  # Such a row would show through any noise.
                 own[~np.isfinite(lengths)] = 0
             yield group, own, ROUNDING / np.fmax(lengths, 1)
+
+
+def assign(points: Array, centres: Array, offset: Array | float = 0.0) -> Array:
+    """Each person's nearest centre.
+
+    A matrix product rounds a row by its position. In float32, one more person would now and then
+    move others to another centre, so products of people's rows are made in float64.
+    """
+    return nearest(points, centres, offset, np.float64)
+
+
+def project(points: Array, axes: Array) -> Array:
+    """People's rows along the axes, rounded to float32 only at the end, as `assign` explains."""
+    projected = np.empty((len(points), axes.shape[1]), np.float32)
+    for rows in slabs(*points.shape):
+        projected[rows] = points[rows].astype(np.float64) @ axes
+    return projected
 
 
 def denoised(matrix: Array, sigma: float) -> tuple[Array, Array]:

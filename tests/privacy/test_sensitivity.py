@@ -18,6 +18,7 @@ from ppdm_dask.privacy import (
     fit_mixture,
     name_values,
 )
+from ppdm_dask.privacy.queries import assign, project
 from tests.support.accountants import Recorder
 
 SEEDS = st.integers(0, 2**16)
@@ -126,6 +127,18 @@ def test_every_question_is_tried_at_its_full_sensitivity():
     asked = {name: part for each in moved for name, part in each.items()}
     assert len(asked) == 23  # As in docs/proof.md.
     assert {name: part for name, part in asked.items() if part < 0.99} == {}
+
+
+def test_people_on_a_border_stay_where_they_are_when_their_rows_move():
+    rng = np.random.default_rng(0)
+    points, axes = rng.normal(size=(3_001, 36)), rng.normal(size=(36, 24)).astype(np.float32)
+    centres = rng.normal(size=(37, 36))
+    centres[2:] *= 9
+    across = (centres[0] - centres[1]) / np.linalg.norm(centres[0] - centres[1])
+    points -= np.outer((points - centres[:2].mean(axis=0)) @ across, across)
+    points = points.astype(np.float32)
+    np.testing.assert_array_equal(assign(points, centres)[1:], assign(points[1:], centres))
+    np.testing.assert_array_equal(project(points, axes)[1:], project(points[1:], axes))
 
 
 def test_the_check_catches_a_missing_clip(monkeypatch):
