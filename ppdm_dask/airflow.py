@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from ppdm_dask.errors import InputError, RiskTooHigh
 if TYPE_CHECKING:
     from ppdm_dask.job import Job
 
+OVERRIDES = ("key", "report", "where", "as_of")  # Settings that differ from run to run.
 # A connection's extras, and where each goes in Dask's configuration.
 TLS_SETTINGS = {
     "tls_ca_file": "distributed.comm.tls.ca-file",
@@ -28,6 +30,8 @@ class ReleaseOperator(BaseOperator):
     :param job: a `Job`, a mapping of its settings, or the path of a job file.
     :param key: the key file, in place of the job's.
     :param report: report files, in place of the job's.
+    :param where: conditions on the rows, in place of the job's.
+    :param as_of: the day from which recency is measured, in place of the job's.
     :param create_key: whether a missing key may be created. A key that has silently been made
         anew would put today's batch in other coordinates than yesterday's.
     :param dask_conn_id: the connection that gives the scheduler's host, port and certificates.
@@ -35,7 +39,7 @@ class ReleaseOperator(BaseOperator):
         destination is expanded, it is the asset named `ppdm/TASK_ID`.
     """
 
-    template_fields: Sequence[str] = ("source", "destination", "report", "key", "create_key")
+    template_fields: Sequence[str] = ("source", "destination", "create_key", *OVERRIDES)
 
     def __init__(
         self,
@@ -45,6 +49,8 @@ class ReleaseOperator(BaseOperator):
         job: "Job | Mapping[str, Any] | str | Path | None" = None,
         key: str | None = None,
         report: str | Sequence[str] | None = None,
+        where: str | Sequence[str] | None = None,
+        as_of: date | str | None = None,
         create_key: bool | str = False,
         dask_conn_id: str | None = None,
         asset: Asset | None = None,
@@ -53,8 +59,8 @@ class ReleaseOperator(BaseOperator):
         self.asset = asset or _asset_above(destination, kwargs["task_id"])
         super().__init__(outlets=_including(self.asset, kwargs.pop("outlets", None)), **kwargs)
         self.source, self.destination, self.job = source, destination, job
-        self.key, self.report, self.create_key = key, report, create_key
-        self.dask_conn_id = dask_conn_id
+        self.key, self.report, self.where, self.as_of = key, report, where, as_of
+        self.create_key, self.dask_conn_id = create_key, dask_conn_id
         self._stop: threading.Event | None = None  # Made later: Airflow copies operators.
 
     @classmethod
@@ -100,7 +106,7 @@ class ReleaseOperator(BaseOperator):
             job = Job.from_file(self.job)
         else:
             job = self.job if isinstance(self.job, Job) else Job(**self.job or {})
-        ours = {"key": self.key, "report": self.report, "scheduler": scheduler}
+        ours = {name: getattr(self, name) for name in OVERRIDES} | {"scheduler": scheduler}
         job = job.updated(**{name: value for name, value in ours.items() if value is not None})
         may_create = str(self.create_key).lower() == "true"  # A template may give "False".
         if job.key and not may_create and not Location.parse(job.key).exists():

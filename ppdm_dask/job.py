@@ -1,6 +1,7 @@
 """A run's settings, from Python, from options or from a TOML file."""
 
 import csv
+import errno
 import os
 import re
 import tomllib
@@ -20,7 +21,7 @@ from pydantic import (
 
 from ppdm_dask.columns.kinds.kind import Categories
 from ppdm_dask.columns.pins import Pins, by_name
-from ppdm_dask.errors import InputError, unknown
+from ppdm_dask.errors import InputError, store_failure, unknown
 from ppdm_dask.location import Location, PathLike
 from ppdm_dask.measures.algorithms import MAX_CLUSTERS, Algorithm
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE
@@ -195,6 +196,8 @@ class Job(BaseModel, frozen=True, extra="forbid"):
                 settings["standardize"] = not settings.pop("no_standardize")
             job = cls(**settings)
         except OSError as error:
+            if error.errno == errno.EIO:  # The store failed, so a retry may mend it.
+                raise store_failure(error) from None
             raise InputError(f"Can't read the job file {location}: {error.strerror}.") from None
         except UnicodeDecodeError:
             raise InputError(f"The job file {location} is not UTF-8. Save it as UTF-8.") from None

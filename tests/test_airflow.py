@@ -1,4 +1,4 @@
-"""The daily DAG, run by a real Airflow on a real cluster."""
+"""The DAGs in jobs/, run by a real Airflow on a real cluster."""
 
 import json
 import os
@@ -8,12 +8,14 @@ import sys
 import threading
 from pathlib import Path
 
+import pyarrow.compute as pc
 import pytest
 
-from ppdm_dask import RunError
+from ppdm_dask import Job, RunError, cluster, release
+from ppdm_dask.commands.invented import orders
 from ppdm_dask.engine.progress import Progress
 from tests.support.processes import BIN, Cluster
-from tests.support.tables import read, save, smallest_crowd
+from tests.support.tables import read, save
 
 JOBS = Path(__file__).parents[1] / "jobs"
 RUN_THE_DAG = """
@@ -27,6 +29,7 @@ from airflow.serialization.encoders import coerce_to_core_timetable
 from airflow.timetables.base import TimeRestriction
 from daily_dag import DAY, dag
 from mapped_dag import dag as mapped
+from monthly_dag import dag as monthly
 
 dag.get_task("release").retry_delay = timedelta(0)  # Or a fault would hang this test.
 results = []
@@ -45,6 +48,7 @@ days = [
     for date in (scheduled.logical_date, None, scheduled.run_after)
 ]
 assert mapped.test().state == "success"
+assert monthly.test(logical_date=datetime(2026, 11, 1, tzinfo=UTC)).state == "success"
 with create_session() as session:
     events = [event.extra["rows"] for event in session.query(AssetEvent)]
 json.dump([results, events, days, list(ProvidersManager().providers)], open(sys.argv[1], "w"))
@@ -53,28 +57,43 @@ MAPPED_DAG = """
 from airflow.sdk import DAG
 from ppdm_dask.airflow import ReleaseOperator
 
-with DAG("mapped") as dag:
+with DAG("mapped", params={"erased": "ERASED"}) as dag:
     ReleaseOperator.partial(
         task_id="release",
         source="{{ var.value.ppdm_root }}/lake/2026-06-03",
+        where="customer_id!={{ params.erased }}",
         job={"method": "svd", "max_risk": 1, "clusters": 2},
     ).expand(destination=["{{ var.value.ppdm_root }}/mapped"])
 """
 
 
-def test_the_daily_dag(people, tmp_path):
+def label_early_customers(root):
+    """Prepares the monthly DAG as it asks, and gives some customers whom no release has seen."""
+    table = orders(3_000)
+    newcomers = table["customer_id"].unique()[:10]
+    early = table.filter(pc.invert(pc.is_in(table["customer_id"], newcomers)))
+    save(root / "orders", table)
+    save(root / "early", early)
+    job = Job(pseudonym="customer_id", key=root / "orders.key.json")
+    release(root / "early", root / "release", job)
+    cluster(root / "release", root / "labels", clusters=4)
+    return set(newcomers.to_pylist())
+
+
+def test_the_dags(people, tmp_path):
     root, dags = tmp_path / "root", tmp_path / "dags"
     save(root / "lake/2026-06-01", people[:4_000])
     save(root / "lake/2026-06-02", people[4_000:])
-    save(root / "lake/2026-06-03", people[:25])  # Too few in each region: refused.
+    save(root / "lake/2026-06-03", people[:25])  # Too few: refused.
+    newcomers = label_early_customers(root)
     dags.mkdir()
-    for name in ("daily_dag.py", "daily.toml"):
+    for name in ("daily_dag.py", "daily.toml", "monthly_dag.py"):
         shutil.copy(JOBS / name, dags)
-    (dags / "mapped_dag.py").write_text(MAPPED_DAG)
-    with Cluster.with_tls(tmp_path) as cluster:
-        cluster.add_workers()
-        extra = dict.fromkeys(["tls_ca_file", "tls_client_cert"], str(cluster.certificate))
-        port = int(cluster.address.rpartition(":")[2])
+    (dags / "mapped_dag.py").write_text(MAPPED_DAG.replace("ERASED", str(people["customer_id"][0])))
+    with Cluster.with_tls(tmp_path) as workers:
+        workers.add_workers()
+        extra = dict.fromkeys(["tls_ca_file", "tls_client_cert"], str(workers.certificate))
+        port = int(workers.address.rpartition(":")[2])
         connection = {"conn_type": "generic", "host": "127.0.0.1", "port": port, "extra": extra}
         env = os.environ | {
             "AIRFLOW_HOME": str(tmp_path),
@@ -92,7 +111,7 @@ def test_the_daily_dag(people, tmp_path):
             )
             logs += done.stdout + done.stderr
             assert done.returncode == 0, logs[-5_000:]
-        assert "Receive client connection" in cluster.log.read_text()
+        assert "Receive client connection" in workers.log.read_text()
 
     runs, events, days, providers = json.loads((dags / "r.json").read_text())
     assert [run[:2] for run in runs] == [
@@ -103,14 +122,19 @@ def test_the_daily_dag(people, tmp_path):
     ]
     assert "owner.key.json is missing" in logs
     assert json.loads((root / "owner.key.json").read_text())["secret"] not in logs
-    assert (events, "ppdm-dask" in providers) == ([4_000, 2_000, 25], True)
+    assert events == [pytest.approx(4_000, abs=150), pytest.approx(2_000, abs=150), 24]
+    assert "ppdm-dask" in providers
     assert days == [["2026-06-03", "2026-06-02"]] * 3  # Scheduled, with no date, and dated now.
     assert runs[1][2]["key_fingerprint"] == runs[2][2]["key_fingerprint"]
     assert len(json.dumps(runs[2][2])) < 1_000
     assert sorted(os.listdir(root / "releases")) == ["2026-06-01", "2026-06-02"]
-    assert len(read(runs[2][2]["destination"])) == 2_000
-    assert smallest_crowd(root / "releases/2026-06-02", apart_from=["customer_id"]) >= 20
+    assert len(read(runs[2][2]["destination"])) == events[1]
+    assert runs[1][2]["total_epsilon"] == pytest.approx(1, abs=0.01)
+    assert 1.01 < runs[2][2]["total_epsilon"] < 1.3  # A later batch spends 0.3.
     assert json.loads((root / "reports/2026-06-03.json").read_text())["published"] is False
+    segments = read(root / "segments/2026-11")
+    assert newcomers < set(segments["customer_id"])
+    assert segments["cluster"].nunique() == 4
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from deltalake import DeltaTable, write_deltalake
 from fsspec.implementations.memory import MemoryFile, MemoryFileSystem
 from s3fs.errors import translate_boto_error
 
-from ppdm_dask import RunError
+from ppdm_dask import InputError, Job, RunError
 from ppdm_dask.errors import reporting_store_failures
 from tests.support.s3 import s3_server
 from tests.support.sources import assert_same_rows, delete_by_file, iceberg_catalog, rows_of
@@ -115,3 +115,15 @@ def test_a_plain_oserror_from_a_store_is_not_taken_for_damage(in_memory, monkeyp
     monkeypatch.setattr(MemoryFile, "read", read)
     with pytest.raises(RunError, match="Forbidden"):
         rows_of(in_memory)
+
+
+def test_a_job_file_that_the_store_fails_to_serve_may_be_retried(s3, monkeypatch):
+    with pytest.raises(InputError, match="Can't read the job file"):
+        Job.from_file("s3://lake/absent.toml")
+
+    async def call(self, called, *arguments, **options):
+        raise translate_boto_error(ClientError({"Error": {"Code": "SlowDown"}}, called))
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", call)
+    with pytest.raises(RunError, match=r"absent\.toml"):
+        Job.from_file("s3://lake/absent.toml")
