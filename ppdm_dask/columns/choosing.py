@@ -12,16 +12,31 @@ from ppdm_dask.columns import names
 from ppdm_dask.columns.kinds import Category, Date, Kind, Number
 from ppdm_dask.columns.pins import Pins
 from ppdm_dask.columns.roles import IDENTIFIER, Roles
-from ppdm_dask.columns.spelling import ANY_DATE, EVIDENT, STRAY, Text, spell_dates, spell_numbers
+from ppdm_dask.columns.spelling import (
+    ANY_DATE,
+    EVIDENT,
+    MOST_UNPARSED,
+    Text,
+    nearly_all,
+    spell_dates,
+    spell_dates_as_numbers,
+    spell_numbers,
+)
 from ppdm_dask.columns.tally import FEWEST_TO_NAME, Tally
-from ppdm_dask.columns.text import EMAIL, is_marker, matches, parse_numbers
+from ppdm_dask.columns.text import (
+    EMAIL,
+    SUFFIXES,
+    is_marker,
+    matches,
+    parse_numbers,
+    without_suffix,
+)
 from ppdm_dask.columns.values import as_text, family_of
 from ppdm_dask.errors import ColumnError
 from ppdm_dask.summary import Array
 
 HANDFUL = 20  # An id with no more values than this is a category.
 NEAR_UNIQUE = 0.9
-MOST_UNPARSED = 0.1
 ROW_NUMBERS = "row numbers"
 
 
@@ -74,7 +89,13 @@ def choose_kinds(
             numbers[name] = texts[name]
         elif holds & {"email addresses", "near-unique text"} and name not in roles.chosen:
             left_out[name] = min(holds & {"email addresses", "near-unique text"})
-    for kind in [*spell_numbers(numbers, tally), *spell_dates(dates, tally)]:
+    timely = {
+        name: kind.read(sample[name])
+        for name, kind in kinds.items()
+        if type(kind) is Number and not kind.pinned and names.is_time(name)
+    }
+    spelled = [*spell_numbers(numbers, tally), *spell_dates(dates, tally)]
+    for kind in [*spelled, *spell_dates_as_numbers(timely, tally)]:
         kinds[kind.name] = kind
     staying = [kind for name, kind in kinds.items() if name not in left_out]
     check_parsed(sample, staying, tally)
@@ -120,7 +141,7 @@ def find_row_numbers(
             chances[kind.name] = kind, tally.people * (1 + math.expm1(-load) / load)
     if not chances:
         return {}
-    exact = [_coincidences(kind.read(sample[name])) for name, (kind, _) in chances.items()]
+    exact = [_coincidences(k.read(sample[n]), tally.people / 8) for n, (k, _) in chances.items()]
     precision = min(chance for _, chance in chances.values()) / 8 / tally.people
     counts, noise = tally.count("repeated whole numbers", exact, math.sqrt(len(exact)), precision)
     return {
@@ -130,10 +151,11 @@ def find_row_numbers(
     }
 
 
-def _coincidences(values: Array) -> int:
-    """All values but the distinct whole ones."""
+def _coincidences(values: Array, excused: float) -> float:
+    """All values but the distinct whole ones, and the first few missing ones."""
     values = values.astype(np.float64)  # As one missing value would make them, which rounds some.
-    return len(values) - len(np.unique(values[values == np.floor(values)]))
+    missing = min(int(np.isnan(values).sum()), excused)
+    return len(values) - missing - len(np.unique(values[values == np.floor(values)]))
 
 
 def _tabulate(column: pa.ChunkedArray) -> Text:
@@ -155,7 +177,8 @@ def _what_they_hold(texts: dict[str, Text], tally: Tally) -> list[set[str]]:
 
 
 def _count_shapes(text: pa.Array, people: Array) -> Array:
-    is_number = ~(np.isnan(parse_numbers(text, "point")) & np.isnan(parse_numbers(text, "comma")))
+    bare = without_suffix(text, *SUFFIXES)
+    is_number = ~(np.isnan(parse_numbers(bare, "point")) & np.isnan(parse_numbers(bare, "comma")))
     shape = np.select([matches(text, ANY_DATE), is_number, matches(text, EMAIL)], [0, 1, 2], 3)
     return np.append(np.bincount(shape, people, 4), [len(text), np.sort(people)[-HANDFUL:].sum()])
 
@@ -163,17 +186,12 @@ def _count_shapes(text: pa.Array, people: Array) -> Array:
 def _findings(counts: Array, noise: float) -> set[str]:
     (dates, numbers, emails, _), (distinct, in_handful) = counts[:4], counts[4:]
     present, doubt = counts[:4].sum(), EVIDENT * noise
-
-    def nearly_all(count: float) -> bool:
-        return bool(
-            count > max(doubt, present / 2) and present - count <= STRAY * present + 2 * doubt
-        )
-
     findings = {
-        "dates": nearly_all(dates),
-        "numbers": nearly_all(numbers),
+        "dates": nearly_all(dates, present, noise),
+        "numbers": nearly_all(numbers, present, noise),
         "email addresses": emails > max(doubt, present / 2),
         "near-unique text": distinct > max(1 + doubt, NEAR_UNIQUE * present - doubt),
-        "a handful": nearly_all(in_handful) and distinct < present / FEWEST_TO_NAME + doubt,
+        "a handful": nearly_all(in_handful, present, noise)
+        and distinct < present / FEWEST_TO_NAME + doubt,
     }
     return {finding for finding, holds in findings.items() if holds}

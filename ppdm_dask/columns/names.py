@@ -27,16 +27,24 @@ _PERSON_ID = _finder(
 )
 _PERSON_WORD = re.compile(rf"({_HOLDER})( name)?|login|(.* )?({_CONTACT})")
 _EVENT_ID = _finder(rf"({_EVENT}) ?({_NUMBER})|({_ID}) ({_EVENT})")
-_ANY_ID = _finder(rf"{_ID}|iban|(card|phone) (number|no|key)")
-_ROW_NUMBER = re.compile(
-    r"__index_level_\d+__|__null_dask_index__|unnamed: \d+|row[ _]?(number|num|no)|seqn|", re.I
+_NUMBERED = "application|card|case|contract|loan|mobile|phone|policy|reference|serial|tracking"
+_ANY_ID = _finder(rf"{_ID}|iban|({_NUMBERED}) (number|no|nbr|key)")
+_PERSONAL = re.compile(
+    r"(.* )?((first|given|middle|last|family|maiden|full|sur|fore|nick) ?name"
+    r"|(street|home|ip|mac|billing|shipping|postal) address|address line)"
+    r"|address|street|tel|fax"
 )
-_CODE = re.compile(r"(.* )?(zip|zipcode|postal|postcode|plz|code|fips|icd|mcc|naics|sic)")
+_ROW_NUMBER = re.compile(
+    r"__index_level_\d+__|__null_dask_index__|unnamed: \d+|row[ _]?(number|num|no|names?)|seqn|",
+    re.I,
+)
+_CODE = re.compile(r"(.* )?(zip|zipcode|postal|postcode|plz|code|cd|fips|icd|mcc|naics|sic)")
 _AMOUNT = _finder(
     "age|amount|balance|cost|count|fee|income|pay|price|quantity|revenue|salary|score|spend|total"
     "|value|weight"
 )
 _EVENT_TIME = _finder(rf"({_EVENT})(ed|d)?|ts|timestamp|created|occurred|^date$|^time$|^day$")
+_TIME = _finder("date|datetime|dt|day|dob|time|timestamp|ts|epoch|created|updated|at$|on$")
 
 
 def words(name: str) -> str:
@@ -64,6 +72,11 @@ def is_id(name: str) -> bool:
     return bool(_ANY_ID.search(words(name))) or is_person_id(name) or is_event_id(name)
 
 
+def is_personal(name: str) -> bool:
+    """Such as `first_name` or `ip_address`, which point to a person and describe no segment."""
+    return bool(_PERSONAL.fullmatch(words(name)))
+
+
 def is_row_number(name: str) -> bool:
     """What pandas, Dask, R and statistical offices call their index."""
     return bool(_ROW_NUMBER.fullmatch(name))
@@ -76,6 +89,11 @@ def is_code(name: str) -> bool:
 
 def is_amount(name: str) -> bool:
     return bool(_AMOUNT.search(words(name)))
+
+
+def is_time(name: str) -> bool:
+    """Such as `signup_date` or `ts`, whose numbers may be dates."""
+    return bool(_TIME.search(words(name)))
 
 
 def is_event_time(name: str) -> bool:

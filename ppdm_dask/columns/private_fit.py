@@ -8,15 +8,18 @@ import pyarrow as pa
 
 from ppdm_dask.arrow import coded
 from ppdm_dask.columns.encoding import Encoding
-from ppdm_dask.columns.kinds import Category, Date, Kind, Log, Number, Shares, Style
+from ppdm_dask.columns.kinds import Category, Kind, Log, Number, Shares, Style
 from ppdm_dask.columns.kinds.category import MOST_NAMED
 from ppdm_dask.columns.tally import FEWEST_TO_NAME, Noisy
+from ppdm_dask.columns.wild import Bounds
 from ppdm_dask.privacy.categories import Named, name_values
 from ppdm_dask.privacy.layout import Layout, Span
 from ppdm_dask.privacy.scales import Amounts, Scale, find_scales
 from ppdm_dask.summary import Array
 
 NOTHING_TO_NAME = "no value is common enough to name"
+TOO_FEW_DIFFER = "too few values differ to show"
+CENTURY = 36_525 * 86_400  # Seconds.
 
 
 def fit_privately(
@@ -52,7 +55,7 @@ def amounts_of(kind: Number, column: pa.ChunkedArray) -> Amounts:
         log=True if isinstance(kind, Log) else False if kind.pinned else None,
         find_codes=not kind.pinned,
         whole=pa.types.is_integer(column.type),
-        time=isinstance(kind, Date),
+        time=kind.is_time,
         flag=pa.types.is_boolean(column.type),
     )
 
@@ -106,7 +109,17 @@ def _scaled(kind: Number, scale: Scale) -> Number:
     if scale.log_unit:
         why = kind.why if isinstance(kind, Log) else ", ".join(filter(None, [kind.why, "skewed"]))
         kind = Log(**kind.model_dump(exclude={"kind", "unit", "why"}), unit=scale.log_unit, why=why)
+    else:
+        why = ", ".join(filter(None, [kind.why, TOO_FEW_DIFFER * scale.constant]))
+        kind = kind.but(bounds=_bounds(scale, kind.is_time), why=why)
     rounding = 0.0 if scale.constant else None
-    return kind.with_codes(scale.codes).but(
+    return kind.with_codes(scale.codes, scale.usual).but(
         mean=scale.mean, deviation=scale.deviation, rounding=rounding
     )
+
+
+def _bounds(scale: Scale, is_time: bool) -> Bounds:
+    """Values that the noise hid would swamp every distance, so they are drawn in to the range."""
+    middle, half = scale.low / 2 + scale.high / 2, scale.high / 2 - scale.low / 2
+    reach = max(half, CENTURY) if is_time else half  # Later batches have later dates.
+    return Bounds(median=middle, reach=reach, low=scale.low, high=scale.high)

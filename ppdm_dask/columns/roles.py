@@ -105,9 +105,8 @@ def check_width(width: int) -> None:
 def _identifies(name: str) -> bool:
     """Other ids, such as `education_id`, are categories if they turn out to have few values."""
     bare_id = names.words(name) in ("id", "uuid", "guid", "uid")
-    return (
-        bare_id or names.is_person_id(name) or names.is_event_id(name) or names.is_row_number(name)
-    )
+    tests = names.is_person_id, names.is_event_id, names.is_row_number, names.is_personal
+    return bare_id or any(test(name) for test in tests)
 
 
 def _maybe(name: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""How a column of text spells its numbers or dates, from counts of each spelling."""
+"""How a column spells its numbers or dates, from counts of each spelling."""
 
 import math
 import shlex
@@ -9,7 +9,19 @@ import pyarrow as pa
 
 from ppdm_dask.columns.kinds import Category, Date, Kind, Number
 from ppdm_dask.columns.tally import Tally
-from ppdm_dask.columns.text import ISO_DATE, bare_numbers, matches, parse_dates, parse_numbers
+from ppdm_dask.columns.text import (
+    ISO_DATE,
+    SUFFIXES,
+    UNIX_TIME,
+    WEEKDAY,
+    bare_numbers,
+    ending_in,
+    matches,
+    parse_dates,
+    parse_numbers,
+    unix_seconds,
+    without_suffix,
+)
 from ppdm_dask.errors import ColumnError
 from ppdm_dask.summary import Array
 
@@ -17,8 +29,11 @@ Text = tuple[pa.Array, Array]  # Distinct values, and how many people have each.
 
 EVIDENT = 3.5  # Deviations of the noise.
 STRAY = 0.05  # The part of a column that may be spelled some other way.
+MOST_UNPARSED = 0.1
 
-_TIME = r"( \d\d?:\d\d.*)?$"
+_ENDS = [None, *SUFFIXES]
+
+_TIME = r"([ :]\d\d?:\d\d.*)?$"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _PARTS = {
     "%Y": r"\d{4}",
@@ -29,7 +44,7 @@ _PARTS = {
     "%B": _MONTH + "[A-Za-z]+",
     ".": r"\.",
 }
-_PLAIN = ["%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d-%b-%y", "%b-%Y", "%d%b%Y"]
+_PLAIN = ["%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d-%b-%y", "%b-%Y", "%d%b%Y", "%b-%y", "%m/%Y"]
 _PLAIN += [
     f.replace("%b", b) for f in ("%d %b %Y", "%b %d, %Y", "%b %d %Y", "%b %Y") for b in ("%b", "%B")
 ]
@@ -39,7 +54,7 @@ _DAY_FIRST = [f"%d{mark}%m{mark}{year}" for mark in "/.-" for year in ("%Y", "%y
 def _pattern(format: str) -> str:
     for part, pattern in _PARTS.items():
         format = format.replace(part, pattern)
-    return f"^{format}{_TIME}"
+    return f"^({WEEKDAY})?{format}{_TIME}"
 
 
 DATE_PATTERNS: dict[str | None, str] = {
@@ -56,7 +71,26 @@ def spell_numbers(columns: Mapping[str, Text], tally: Tally) -> list[Kind]:
         return []
     exact = [_count_numbers(*text) for text in columns.values()]
     counts, noise = tally.count("spellings of numbers", exact, math.sqrt(len(exact)), 1 / 100)
-    return [_number(name, row, noise) for name, row in zip(columns, counts, strict=True)]
+    return [_suffixed(name, rows, noise) for name, rows in zip(columns, counts, strict=True)]
+
+
+def spell_dates_as_numbers(columns: Mapping[str, Array], tally: Tally) -> list[Kind]:
+    """Those of the columns of numbers that hold dates, like 20240131 or as Unix time."""
+    if not columns:
+        return []
+    exact = [_count_date_digits(values) for values in columns.values()]
+    counts, noise = tally.count("dates as numbers", exact, math.sqrt(len(exact)), 1 / 15)
+    return [
+        Date(name=name, format=format, why="dates as numbers")
+        for name, row in zip(columns, counts, strict=True)
+        for format, count in zip(["%Y%m%d", UNIX_TIME], row, strict=False)
+        if nearly_all(count, row.sum(), noise)
+    ]
+
+
+def nearly_all(count: float, among: float, noise: float) -> bool:
+    doubt = EVIDENT * noise
+    return bool(count > max(doubt, among / 2) and among - count <= STRAY * among + 2 * doubt)
 
 
 def spell_dates(columns: Mapping[str, Text], tally: Tally) -> list[Kind]:
@@ -69,7 +103,11 @@ def spell_dates(columns: Mapping[str, Text], tally: Tally) -> list[Kind]:
 
 
 def _count_numbers(text: pa.Array, people: Array) -> Array:
-    """People by the first of these that is true of their value, as `_number` names them."""
+    """People by suffix or none, and then by the first of these tests that their value passes."""
+    suffix = np.zeros(len(text), int)
+    if matches(text, ending_in(*SUFFIXES)).any():
+        suffix = np.select([matches(text, ending_in(s)) for s in SUFFIXES], range(1, len(_ENDS)))
+        text = without_suffix(text, *SUFFIXES)
     bare = bare_numbers(text)
     by_point, by_comma = parse_numbers(bare, "point"), parse_numbers(bare, "comma")
     tests = [
@@ -81,13 +119,23 @@ def _count_numbers(text: pa.Array, people: Array) -> Array:
         matches(bare, r"\."),
         matches(bare, r"^[+-]?\d{3}$"),
     ]
-    return np.bincount(np.select(tests, range(len(tests)), len(tests)), people, len(tests) + 1)
+    counts = np.zeros((len(_ENDS), len(tests) + 1))
+    np.add.at(counts, (suffix, np.select(tests, range(len(tests)), len(tests))), people)
+    return counts
 
 
-def _number(name: str, counts: Array, noise: float) -> Kind:
-    codes, _, point, comma, either_comma, either_point, hundreds, _ = np.where(
-        counts > EVIDENT * noise, counts, 0
-    )
+def _suffixed(name: str, counts: Array, noise: float) -> Kind:
+    """Numbers with several suffixes, or among much other text, are a category."""
+    commonest = int(counts.sum(axis=1).argmax())
+    evident = np.where(counts > EVIDENT * noise, counts, 0)
+    others = evident[1:].sum() - evident[commonest].sum() * bool(commonest) + evident[0, 1]
+    if others > MOST_UNPARSED * max(counts[commonest].sum(), evident.sum()):
+        return Category(name=name)
+    return _number(name, evident[commonest], _ENDS[commonest])
+
+
+def _number(name: str, counts: Array, suffix: str | None) -> Kind:
+    codes, _, point, comma, either_comma, either_point, hundreds, _ = counts
     if codes > counts.sum() / 100:
         return Category(name=name, why="codes, with leading zeros or ten digits or more")
     if point or comma:
@@ -97,9 +145,32 @@ def _number(name: str, counts: Array, noise: float) -> Kind:
         point, comma = either_comma, either_point
         settled = not (point or comma) or (hundreds > 0 and not (point and comma))
     if not settled:
-        options = "number:decimal=point", "number:decimal=comma"
+        also = f",suffix={suffix}" if suffix else ""
+        options = f"number:decimal=point{also}", f"number:decimal=comma{also}"
         raise _ambiguous(name, "numbers whose decimal mark may be a point or a comma", *options)
-    return Number(name=name, decimal="comma" if comma > point else "point", why="numbers as text")
+    return Number(
+        name=name,
+        decimal="comma" if comma > point else "point",
+        suffix=suffix,
+        why="numbers as text",
+    )
+
+
+def _count_date_digits(values: Array) -> Array:
+    """People with a date like 20240131, with a Unix time from 1990 to 2040, and with neither."""
+    values = values[np.isfinite(values) & (values > 0) & (values != 99_999_999)]
+    year, month, day, seconds = (
+        values // 10_000,
+        values // 100 % 100,
+        values % 100,
+        unix_seconds(values),
+    )
+    is_day = (
+        (year >= 1900) & (year <= 9999) & np.isin(month, range(1, 13)) & np.isin(day, range(1, 32))
+    )
+    return np.bincount(
+        np.select([is_day, (seconds > 6.3e8) & (seconds < 2.2e9)], [0, 1], 2), None, 3
+    )
 
 
 def _count_dates(text: pa.Array, people: Array) -> Array:

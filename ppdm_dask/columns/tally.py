@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from ppdm_dask.privacy.accountant import Accountant
 from ppdm_dask.privacy.categories import Named, name_values
+from ppdm_dask.privacy.codes import Family, Range
 from ppdm_dask.privacy.scales import Amounts, find_codes
 from ppdm_dask.summary import Array
 
@@ -40,8 +41,8 @@ class Tally(ABC):
         """The commonest values of each column of codes, among those that may be named."""
 
     @abstractmethod
-    def find_codes(self, columns: Sequence[Amounts]) -> list[tuple[float, ...]]:
-        """Each column's conventional stand-ins for a missing value."""
+    def find_codes(self, columns: Sequence[Amounts]) -> list[tuple[Family, Range | None]]:
+        """Each column's conventional stand-ins for a missing value, and its usual range."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,8 @@ class Exact(Tally):
             named.append(Named(codes[best], shares, float(np.mean(column < 0))))
         return named
 
-    def find_codes(self, columns: Sequence[Amounts]) -> list[tuple[float, ...]]:
-        return [()] * len(columns)  # The papers' methods take numbers as they are.
+    def find_codes(self, columns: Sequence[Amounts]) -> list[tuple[Family, Range | None]]:
+        return [((), None)] * len(columns)  # The papers' methods take numbers as they are.
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Noisy(Tally):
         share = self._of_the_rest(2 * MOST_SHARE)
         return name_values(columns, self.people, self.accountant, FEWEST_TO_NAME, most, share)
 
-    def find_codes(self, columns: Sequence[Amounts]) -> list[tuple[float, ...]]:
+    def find_codes(self, columns: Sequence[Amounts]) -> list[tuple[Family, Range | None]]:
         return find_codes(columns, self.people, self.accountant, self._of_the_rest(MOST_SHARE))
 
     def _of_the_rest(self, share: float) -> float:

@@ -1,5 +1,6 @@
 """Numbers and dates that are held as text. What doesn't parse becomes NaN."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,9 +13,35 @@ MARKERS = ["", "-", "--", ".", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", 
 MARKERS += ["nil", "none", "null", "missing", "unknown", "0000-00-00", "0000-00-00 00:00:00"]
 EMAIL = r"^[^@\s]+@[^@\s]+\.[^@\s]+$"
 ISO_DATE = r"^\d{4}-\d\d?(-\d\d?([T ]\d.*)?)?$"
-TIMES_OF_DAY = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f")
+TIMES_OF_DAY: tuple[str, ...] = (
+    "",
+    " %H:%M:%S",
+    " %H:%M",
+    " %I:%M:%S %p",
+    " %I:%M %p",
+    " %H:%M:%S.%f",
+)
+TIMES_OF_DAY += (" %H:%M:%S %z", " %H:%M:%S%z", ":%H:%M:%S")
+WEEKDAY = r"(?i:mon|tues?|wed|wednes|thu|thurs|fri|sat|satur|sun)(?i:day)?,? "
+UNIX_TIME = "%s"  # A format, as in C's strftime.
+# What may follow a number, each with its spellings.
+SUFFIXES = {
+    "years": "years?|yrs?",
+    "months": "months?|mos?|mths?",
+    "weeks": "weeks?|wks?",
+    "days": "days?",
+    "hours": "hours?|hrs?|h",
+    "minutes": "minutes?|mins?",
+    "seconds": "seconds?|secs?",
+    "lb": "lbs?",
+    "miles": "miles?|mi",
+    **{unit: unit for unit in ("kg", "cm", "km", "kwh", "mb", "gb")},
+}
 
-_CURRENCY = r"\p{Sc}|%|USD|EUR|GBP"
+_CURRENCY = (
+    r"[A-Z]{0,2}\p{Sc}|%|AUD|BRL|CAD|CHF|CNY|DKK|EUR|GBP|INR|JPY|MXN|NOK|NZD|PLN|SEK|USD|ZAR"
+    r"|kr\.?|zł|Kč|Rs\.?"
+)
 _SPACES = r"[ '\x{a0}\x{202f}]"  # Between thousands.
 _NUMBER = {
     "point": r"^[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{0,2}(,\d\d)*(,\d{3})+(\.\d*)?)([eE][+-]?\d\d?)?$",
@@ -34,11 +61,27 @@ def is_marker(text: pa.Array, others: Sequence[str] = ()) -> Array:
 
 
 def bare_numbers(text: pa.Array) -> pa.Array:
-    """Without currency signs and spaces, and with accountants' brackets as a minus."""
+    """Without currency signs and spaces, with any minus in front, `10+` as 10 and `< 1` as 0."""
     text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, rf"\s*({_CURRENCY})\s*", ""))
-    text = pc.replace_substring_regex(text, r"^\((.*)\)$|^\x{2212}(.*)", r"-\1\2")
+    text = pc.replace_substring_regex(text, r"^\((.*)\)$|^\x{2212}(.*)|^(.*\d)-$", r"-\1\2\3")
+    text = pc.replace_substring_regex(text, r"(\d)\+$", r"\1")
+    text = pc.replace_substring_regex(text, "^< ?1$", "0")
     spaced = matches(text, rf"^[+-]?\d{{1,3}}({_SPACES}\d{{3}})+([.,]\d*)?$")
     return pc.if_else(spaced, pc.replace_substring_regex(text, _SPACES, ""), text)
+
+
+def ending_in(*suffixes: str) -> str:
+    """The pattern of a number's last character, and then one of these suffixes."""
+    return rf"(?i)([\d+]) ?(?:{'|'.join(SUFFIXES[suffix] for suffix in suffixes)})\s*$"
+
+
+def without_suffix(text: pa.Array, *suffixes: str) -> pa.Array:
+    return pc.replace_substring_regex(text, ending_in(*suffixes), r"\1")
+
+
+def unix_seconds(ticks: Array) -> Array:
+    """From seconds, milliseconds, microseconds or nanoseconds, as each one's size tells."""
+    return np.asarray(ticks / 1_000.0 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(ticks)))
 
 
 def parse_numbers(text: pa.Array, decimal: str) -> Array:
@@ -53,10 +96,15 @@ def parse_numbers(text: pa.Array, decimal: str) -> Array:
 
 def parse_dates(text: pa.Array, format: str | None) -> Array:
     """Seconds since 1970. A time of day may follow a date, whether or not `format` has one."""
+    if format == UNIX_TIME:
+        return unix_seconds(parse_numbers(text, "point"))
     import pandas as pd
 
     # One time in nanoseconds would make pandas read all so, and lose the dates past 2262.
     text = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), r"(\.\d{6})\d+", r"\1")
+    if not re.search("%[aAZ]", format or ""):  # A zone's name is ambiguous, and is read as UTC.
+        spare = rf"^{WEEKDAY}|(:\d\d(?:\.\d+)?(?: [AP]M)?) [A-Z]{{3,4}}$"
+        text = pc.replace_substring_regex(text, spare, r"\1")
     seconds = np.full(len(text), np.nan)
     if format is None:
         formats, left = ["ISO8601"], matches(text, ISO_DATE)

@@ -73,7 +73,7 @@ def identify(
     ids = count([f.name for f in fields if names.is_id(f.name)])
     ids = {name: each for name, each in ids.items() if each.identified and not _is_category(each)}
     if repeating := [name for name, each in ids.items() if _rows_per_id(each) > AGREEMENT]:
-        raise _doubt(f"{listed(repeating)} repeats, and no column is named for a person")
+        raise _doubt(f"values of {listed(repeating)} repeat, and no column is named for a person")
     if unknown := [name for name in ids if not names.is_event_id(name)]:
         return Identity(Person((unknown[0],), secret), ids[unknown[0]])
     return as_given([])

@@ -1,6 +1,7 @@
 """Making a plan from a tally of sampled people: which tables hold events, and their summaries."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -162,7 +163,11 @@ class _Planner:
 
     def _summary(self, kind: Kind, how: str, siblings: int) -> Summary:
         if what_is(kind) not in HOWS[how].takes:
-            raise InputError(f"Column {kind.name!r} is a {what_is(kind)}, which has no {how}.")
+            option = shlex.quote(f"{kind.name}={HOWS[how].takes[0]}")
+            raise InputError(
+                f"Column {kind.name!r} is a {what_is(kind)}, which has no {how}. If it is meant "
+                f"as a {HOWS[how].takes[0]}, add --column {option}."
+            )
         name = kind.name
         if HOWS[how].suffix or (how == "last" and siblings > 1):
             name = unused(f"{name}_{how}", self.taken)
@@ -173,7 +178,7 @@ class _Planner:
         """With what must be known before rows are added up: missing-value codes, and names."""
         numbers = [kind for kind in kinds if isinstance(kind, Number) and not kind.pinned]
         codes = self.tally.find_codes([amounts_of(kind, rows[kind.name]) for kind in numbers])
-        known: list[Kind] = list(map(Number.with_codes, numbers, codes))
+        known: list[Kind] = [k.with_codes(*found) for k, found in zip(numbers, codes, strict=True)]
         categories = [kind for kind in kinds if isinstance(kind, Category) and kind.name in shared]
         known += with_names(
             categories, rows, partial(self.tally.name_values, most=MOST_NAMED["onehot"])

@@ -1,6 +1,7 @@
 """The conventional stand-ins for a missing value, such as -999 and 9999-12-31."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from ppdm_dask.summary import Array
 
 DAY = 86_400
 Family = tuple[float, ...]  # Codes that are used together, and so are counted together.
+Range = tuple[float, float]
 
 
 def _nines(digits: int) -> Family:
@@ -31,7 +33,7 @@ NUMBERS: list[Family] = [
 DATES: list[Family] = [
     _days("0001-01-01"),
     _days("1753-01-01", "1800-01-01"),
-    _days("1899-12-30", "1899-12-31", "1900-01-01", "1901-01-01"),
+    _days("1900-01-01", "1899-12-30", "1899-12-31", "1901-01-01"),
     _days("1970-01-01", "1969-12-31"),
     _days("2099-12-31", "2099-01-01", "2100-01-01", "2199-12-31", "2200-01-01", "2262-04-11"),
     _days("2999-12-31", "2999-01-01", "3000-01-01", "4712-12-31"),
@@ -46,6 +48,25 @@ def is_code(values: Array, codes: Sequence[float], time: bool = False) -> Array:
     array([False,  True])
     """
     return np.isin(whole_days(values) if time else values, codes)
+
+
+def is_far_code(values: Array, usual: Range, time: bool = False) -> Array:
+    """Which of `values` are any conventional code that lies far outside the `usual` range.
+
+    A code that few people have doesn't show in noisy counts, and needn't: its distance tells.
+
+    >>> is_far_code(np.array([3.0, 9_000.0, 9_999.0]), (1, 7))
+    array([False, False,  True])
+    """
+    found = (values < usual[0]) | (values > usual[1])
+    found[found] = is_code(values[found], _far_codes(*usual, time), time)
+    return np.asarray(found)
+
+
+@lru_cache(4_096)
+def _far_codes(low: float, high: float, time: bool) -> Family:
+    far = [each for each in (DATES if time else NUMBERS) if lies_far(each, low, high, time)]
+    return tuple(code for family in far for code in family)
 
 
 def whole_days(seconds: Array) -> Array:

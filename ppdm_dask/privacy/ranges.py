@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ppdm_dask.privacy.accountant import Accountant
-from ppdm_dask.privacy.codes import DATES, NUMBERS, Family, lies_far, whole_days
+from ppdm_dask.privacy.codes import DATES, NUMBERS, Family, Range, lies_far, whole_days
 from ppdm_dask.privacy.queries import EVIDENT, noisy_counts, noisy_sparse_counts
 from ppdm_dask.summary import Array
 
@@ -22,6 +22,7 @@ CERTAIN = 4.2  # Deviations of noise, past which one bin among dozens is believe
 MAGNITUDES, TAILS, ZOOMS = 0.45, 0.25, 0.3  # Parts of the share. Zooms seldom need all theirs.
 ZOOM_BINS = 64
 MOST_ZOOMS = 12
+HUMP = np.array([0.5, 0.85, 1, 0.85, 0.5])  # How skewed amounts spread over octaves.
 
 
 def _octaves() -> tuple[Array, Array, Array]:
@@ -112,6 +113,7 @@ class Outline:
     sigma: float
     missing: float  # People, with those who have a code.
     codes: Family = ()
+    usual: Range | None = None  # Of most people. Codes far outside it are missing, seen or not.
 
 
 def outline(
@@ -134,7 +136,7 @@ def outline(
         coded = zip(_families(column), counts[_MISSING + 1 :], scores[_MISSING + 1 :], strict=True)
         suspects.append({family: count for family, count, score in coded if score > CERTAIN})
         expected = people - missing - sum(suspects[-1].values())
-        bins = _evident(counts[:_MISSING], scores[:_MISSING], column, expected > people / 2)
+        bins = _evident(counts[:_MISSING], scores[:_MISSING], column, expected, people)
         outlines.append(Outline(bins, bins, sigma, float(missing)))
 
     outlines = _zoom(columns, outlines, accountant, ZOOMS * share)
@@ -159,16 +161,15 @@ def _cells(column: Amounts) -> Array:
     return cells.astype(np.int16)
 
 
-def _evident(counts: Array, scores: Array, column: Amounts, filled: bool) -> Bins:
+def _evident(counts: Array, scores: Array, column: Amounts, present: float, people: float) -> Bins:
     """Tell bins with people from noise. The less likely a bin is, the more it has to show."""
     lows, highs = (_WHOLE_LOWS, _WHOLE_HIGHS) if column.whole else (_LOWS, _HIGHS)
     if column.whole:
         scores = np.where((lows <= highs) & (_OCTAVE < 64), scores, 0)
     found = (scores > CERTAIN + np.where(_USUAL, 1.2, 2.2)) | (_ZERO & (scores > EVIDENT))
     if not (found & ~_ZERO).any():
-        # Three bins side by side show a thin column sooner than one does.
-        best = (np.convolve(scores * ~_ZERO, [0.6, 1, 0.6], "same") * (_USUAL & ~_ZERO)).argmax()
-        found[best] = scores[best] > CERTAIN or (filled and not found.any())
+        unseen = present - counts[found].sum()
+        found |= _thin(counts, scores, unseen, is_sure=present > people / 2 and not found.any())
     for _ in range(3 * (found & ~_ZERO).any()):
         seen = _OCTAVE[found & ~_ZERO]
         gap = np.maximum(_OCTAVE - seen.max(), seen.min() - _OCTAVE)
@@ -181,6 +182,21 @@ def _evident(counts: Array, scores: Array, column: Amounts, filled: bool) -> Bin
         possible = np.where(_ZERO | ((lows == 1) & (highs == 1)), scores, -np.inf)
         found = sure = possible >= min(CERTAIN, possible.max())
     return Bins(lows, highs, np.maximum(counts, 1), sure)[found]
+
+
+def _thin(counts: Array, scores: Array, unseen: float, is_sure: bool) -> Array:
+    """Neighbouring bins that show people together, though none does alone.
+
+    They must account for some of the `unseen` people. `is_sure` says that there are such people.
+    """
+    usable = _USUAL & ~_ZERO & (scores != 0)
+    together = np.convolve(scores * usable, HUMP / np.linalg.norm(HUMP), "same") * usable
+    places = np.arange(len(scores))
+    hump = usable & (np.abs(places - together.argmax()) <= len(HUMP) // 2) & (scores > 1)
+    if together.max() > EVIDENT and unseen > counts[hump].sum() / 2:
+        return np.asarray(hump)
+    best = (np.convolve(scores * usable, HUMP[::2], "same") * usable).argmax()
+    return np.asarray((places == best) & (is_sure or scores[best] > CERTAIN))
 
 
 def _zoom(
@@ -254,4 +270,23 @@ def _judge_codes(column: Amounts, found: Outline, suspects: dict[Family, float])
             tiered |= not column.time and family[0] > 0 and count > found.bins.counts.sum() / 5
             real = Bins(*(np.array([each]) for each in (min(family), max(family), count, True)))
             found = replace(found, octaves=found.octaves + real, bins=found.bins + real)
-    return found
+    if not _families(column):
+        return found
+    found = _judge_minus_one(found)
+    bulk = found.bins.bulk
+    return replace(found, usual=(bulk.low, bulk.high)) if bulk and not tiered else found
+
+
+def _judge_minus_one(found: Outline) -> Outline:
+    """-1 is a code if the other values are positive, so that not even a 0 leads up to it."""
+    bins = found.bins
+    others = bins[bins.highs != -1]
+    if not bins.has(-1) or len(others.bulk) < 2 or others.bulk.low <= 0 or others.has(0):
+        return found
+    return replace(
+        found,
+        octaves=found.octaves[found.octaves.lows > 0],
+        bins=bins[bins.lows > 0],
+        codes=(*found.codes, -1.0),
+        missing=found.missing + bins.counts[bins.highs == -1].sum(),
+    )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ppdm_dask.privacy.accountant import Accountant
-from ppdm_dask.privacy.codes import is_code
+from ppdm_dask.privacy.codes import Family, Range, is_code, is_far_code
 from ppdm_dask.privacy.queries import noisy_sums
 from ppdm_dask.privacy.ranges import Amounts, Bins, Outline, outline
 from ppdm_dask.summary import Array
@@ -32,6 +32,7 @@ class Scale:
     constant: bool = False
     two_valued: bool = False  # The values are `low` and `high`.
     missing: float = 0.0  # The part of all people, with those who have a code.
+    usual: Range | None = None  # Any conventional code far outside it is missing too.
 
 
 def logarithm(values: Array, unit: float) -> Array:
@@ -60,11 +61,11 @@ def share_for_columns(count: int, others: int, people: float, accountant: Accoun
 
 def find_codes(
     columns: Sequence[Amounts], people: float, accountant: Accountant, share: float
-) -> list[tuple[float, ...]]:
-    """Each column's codes for a missing value, for at most `share` of the budget."""
+) -> list[tuple[Family, Range | None]]:
+    """Each column's missing-value codes and usual range, for at most `share` of the budget."""
     if not columns:
         return []
-    return [found.codes for found in outline(columns, people, accountant, share)]
+    return [(found.codes, found.usual) for found in outline(columns, people, accountant, share)]
 
 
 def find_scales(
@@ -90,7 +91,10 @@ def find_scales(
     share = share or share_for_columns(len(columns), others, people, accountant)
     spare = accountant.remaining - share
     outlines = outline(columns, people, accountant, OUTLINING * share)
-    scales = [_guess(o, column, people) for o, column in zip(outlines, columns, strict=True)]
+    scales = [
+        replace(_guess(found, column, people), usual=found.usual)
+        for found, column in zip(outlines, columns, strict=True)
+    ]
     varied = [i for i, scale in enumerate(scales) if not (scale.constant or scale.two_valued)]
     if varied:
         values = [_prepared(columns[i], scales[i]) for i in varied]
@@ -146,6 +150,8 @@ def _is_skewed(bins: Bins) -> bool:
     if bins.counts[bins.highs < 0].sum() >= bins.counts[bins.lows > 0].sum() / 5:
         return False
     sizes, weights = _sizes(bins)
+    if _is_two_modes(sizes, weights):
+        return False
     octaves, sizes = math.exp(-weights @ np.log(weights)), sizes / sizes[-1]
     bulk = _without_top(weights, 0.03)
     is_wide = octaves > 4.4 and bulk @ sizes**2 > 1.7 * (bulk @ sizes) ** 2
@@ -156,6 +162,18 @@ def _is_skewed(bins: Bins) -> bool:
     most = _without_top(weights, 0.005)
     gaps = sizes - most @ sizes
     return bool(is_wide or (is_unbroken and most @ gaps**3 > SKEWNESS * (most @ gaps**2) ** 1.5))
+
+
+def _is_two_modes(sizes: Array, weights: Array) -> bool:
+    """Whether one valley parts the lower amounts from a large and narrow mode, with no tail."""
+    octaves = np.floor(np.log2(sizes)).astype(int)
+    heights = np.bincount(octaves - octaves[0], weights)
+    left, right = np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1]
+    valley = np.flatnonzero(heights < 0.3 * np.minimum(left, right))
+    if not len(valley) or np.any(np.diff(valley) > 1):
+        return False
+    upper = heights[valley[-1] + 1 :]
+    return bool(upper.sum() > 0.15 and np.convolve(upper, [1, 1]).max() > 0.8 * upper.sum())
 
 
 def _without_top(weights: Array, part: float) -> Array:
@@ -180,6 +198,8 @@ def _unit_under(size: float) -> float:
 
 def _prepared(column: Amounts, scale: Scale) -> Array:
     absent = np.isinf(column.values) | is_code(column.values, scale.codes, column.time)
+    if scale.usual:
+        absent |= is_far_code(column.values, scale.usual, column.time)
     values = np.where(absent, np.nan, column.values)
     return logarithm(values, scale.log_unit) if scale.log_unit else values
 

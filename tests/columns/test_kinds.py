@@ -45,6 +45,9 @@ def test_awkward_tables_come_back_in_their_true_clusters(tmp_path, name):
         " {:.2f} ".format,
         "${:,.2f}".format,
         "{:.8e}".format,
+        "R$ {:,.2f}".format,
+        "{:.2f} kr".format,
+        "{:.2f}KG".format,
         lambda x: f"{x:,.2f} €".translate(str.maketrans(",.", ".,")),
         lambda x: f"{x:,.2f}".translate(str.maketrans(",.", " ,")),
         lambda x: f"{x:.2f}".encode(),
@@ -60,6 +63,56 @@ def test_markers_are_missing_brackets_are_negative_and_strays_are_counted():
     )
     assert values[:8].tolist() == [1.5, -2.5, *[1.5] * 4, -3, 10]
     assert (column.missing, column.unparsed) == (121, 1)
+
+
+def test_one_suffix_is_read_and_several_are_a_category():
+    values, column = parsed(["< 1 year", "1 year", "3 yrs", "10+ years", "2-"] * 20)
+    assert (values[:5].tolist(), column.kind) == ([0, 1, 3, 10, -2], "number:suffix=years")
+    for text in (["3 days", "2 weeks"], ["<30", ">30"], ["<30", "30+"]):
+        assert inspect(pd.DataFrame({"v": text * 50})).columns[0].kind == "category"
+
+
+def test_numbers_among_much_other_text_are_a_category_through_noise(out):
+    frame = plain(children=np.resize(["0", "1", "2", "0", "1", "3 or more"], ROWS))[:3_000]
+    assert "children=0" in read(release(frame, out, Job(clusters=2)).destination)
+
+
+@pytest.mark.parametrize(
+    "digits",
+    [
+        DAYS.dt.strftime("%Y%m%d").astype(int),
+        DAYS.dt.strftime("%Y%m%d").astype(float),
+        *(DAYS.astype(f"M8[{unit}]").astype(int) for unit in ("s", "ms", "ns")),
+    ],
+)
+def test_numbers_that_are_named_and_shaped_like_dates_are_dates(digits):
+    frame = pd.DataFrame({"joined_at": digits, "wait_time": AMOUNTS, "v": digits})
+    date, *others = (column.kind for column in inspect(frame, anyway()).columns)
+    assert others == ["number", "number"]
+    assert (parsed(digits, columns={"v": date})[0] == DAYS.astype("M8[s]").astype(int)).all()
+
+
+def test_names_addresses_and_numbered_things_are_left_out():
+    names = ["first_name", "Surname", "ip_address", "tel", "rownames", "policy_number"]
+    frame = plain(**dict.fromkeys(names, RNG.choice(10**9, ROWS, replace=False)))
+    frame["k"] = np.where(RNG.random(ROWS) < 0.1, np.nan, np.arange(ROWS))
+    assert [c.name for c in inspect(frame).columns if c.role == "left out"][-7:] == [*names, "k"]
+
+
+def test_what_the_noise_hides_swamps_no_cluster(tmp_path):
+    lot, answers = RNG.random(ROWS), RNG.integers(1, 8, ROWS)
+    frame = plain(
+        coded=np.where(lot < 0.003, 99_999_999, answers),
+        wild=np.where(lot > 0.999, 12_345_678, answers),
+        rare=np.where(lot > 0.998, 5e6, 0),
+    )
+    report = release(frame, tmp_path / "out", Job(drop="truth", clusters=3))
+    columns = {column.name: column for column in report.columns}
+    assert (columns["coded"].missing, columns["coded"].clipped) == (sum(lot < 0.003), 0)
+    assert (columns["wild"].clipped, columns["rare"].clipped) == (
+        sum(lot > 0.999),
+        sum(lot > 0.998),
+    )
 
 
 def test_a_thousands_mark_is_settled_by_bare_hundreds():
@@ -79,6 +132,11 @@ def test_a_thousands_mark_is_settled_by_bare_hundreds():
         "%d-%b-%Y",
         "%B %d, %Y",
         "%Y%m%d",
+        "%Y-%m-%d 00:00:00 UTC",
+        "%m/%d/%Y 01:00:00 +0100",
+        "%a, %d %b %Y 00:00:00 GMT",
+        "%A, %B %d, %Y",
+        "%d%b%Y:00:00:00",
     ],
 )
 def test_dates_are_parsed_however_they_are_spelled(format):

@@ -45,6 +45,9 @@ PLAIN = {
     "missing": np.where(LOT < 0.3, np.nan, NORMAL),
     "three bells": np.array([200, 900, 500])[THIRD] + 50 * NORMAL,
     "distant segment": np.where(LOT < 0.03, 5_000, 50) + 10 * NORMAL,
+    "two far modes": np.where(LOT < 0.5, 20 + 8 * NORMAL, 1_000 + 150 * NORMAL),
+    "-1 to 5": ANSWERS - 2,
+    "-1 or 1": np.sign(NORMAL),
     "tiers": np.array([99, 499, 999])[THIRD],
     "cheap tiers": np.array([9, 19, 99])[THIRD],
     "tiers of nines": np.array([9, 99, 999])[THIRD],
@@ -114,6 +117,12 @@ def test_skewed_amounts_get_a_logarithm(values):
     assert exponential(logarithm(values, scale.log_unit), scale.log_unit) == pytest.approx(values)
 
 
+def test_few_amounts_among_zeros_show_together():
+    amounts = np.exp(6 + 1.3 * NORMAL[:1_500]) * (LOT[:1_500] < 0.1)
+    scales = find_scales([Amounts(amounts), Amounts(0 * amounts)] * 2, 1_500, fresh())
+    assert [scale.constant for scale in scales] == [False, True] * 2
+
+
 def test_options_overrule_the_choices():
     assert scale_of(np.exp(NORMAL), log=False).log_unit is None
     assert scale_of(50 + NORMAL, log=True).log_unit
@@ -125,6 +134,8 @@ def test_options_overrule_the_choices():
     [
         (ANSWERS, -997, 0.02, False),
         (ANSWERS, -9, 0.1, False),
+        (ANSWERS, -1, 0.2, False),
+        (20 + 8 * ANSWERS, -1, 0.6, False),
         (ANSWERS, 99, 0.1, False),
         (ANSWERS, 999, 0.85, False),
         (170 + 10 * NORMAL, 999.9, 0.1, False),
@@ -141,7 +152,7 @@ def test_far_codes_are_missing(values, code, share, time):
     assert np.array_equal(is_code(coded, scale.codes, time), share > LOT)
     assert scale.missing == pytest.approx(share, abs=0.015)
     assert scale.mean == pytest.approx(values.mean(), abs=values.std() / 5)
-    assert find_codes([Amounts(coded, time=time)], ROWS, fresh(), 0.2) == [scale.codes]
+    assert find_codes([Amounts(coded, time=time)], ROWS, fresh(), 0.2)[0][0] == scale.codes
 
 
 def test_no_more_than_the_share_is_spent():

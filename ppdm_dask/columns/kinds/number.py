@@ -6,11 +6,13 @@ from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
+from pydantic import field_validator
 
 from ppdm_dask.columns.kinds.kind import Encoder, Kind, Style
-from ppdm_dask.columns.text import is_marker, parse_numbers
+from ppdm_dask.columns.text import SUFFIXES, is_marker, parse_numbers, without_suffix
 from ppdm_dask.columns.values import as_text, family_of, numbers
 from ppdm_dask.columns.wild import Bounds
+from ppdm_dask.privacy.codes import Range, is_far_code
 from ppdm_dask.settings import Lowercase
 from ppdm_dask.summary import Array, Moments
 
@@ -20,12 +22,23 @@ ROUNDING = 8  # Values this many of a float's last digits apart are the same val
 class Number(Kind, frozen=True):
     kind: str = "number"
     decimal: Annotated[Literal["point", "comma"], Lowercase] = "point"  # In text.
+    suffix: Annotated[str | None, Lowercase] = None  # In text, such as "months".
     mean: float = 0.0  # Also stands in for missing values.
     deviation: float = 1.0  # After filling; 1 for a constant column.
     bounds: Bounds | None = None
+    usual: Range | None = None  # Conventional codes far outside it are missing.
     rounding: float | None = None  # For a constant column: how far rounding moved its values.
 
-    parameters: ClassVar[tuple[str, ...]] = ("missing", "weight", "decimal")
+    parameters: ClassVar[tuple[str, ...]] = ("missing", "weight", "decimal", "suffix")
+    markers: ClassVar[tuple[str, ...]] = ()  # Text for "missing", beside the usual.
+    is_time: ClassVar[bool] = False
+
+    @field_validator("suffix")
+    @classmethod
+    def _is_known(cls, suffix: str | None) -> str | None:
+        if suffix is not None and suffix not in SUFFIXES:
+            raise ValueError(f"should be one of {', '.join(SUFFIXES)}")
+        return suffix
 
     def accepts(self, declared: pa.DataType) -> bool:
         return family_of(declared) in ("number", "text")
@@ -37,7 +50,7 @@ class Number(Kind, frozen=True):
     def read(self, column: pa.ChunkedArray) -> Array:
         if self.parses(column.type):
             entries, places = as_text(column)
-            parsed = np.where(is_marker(entries, self.missing), np.nan, self.parse(entries))
+            parsed = np.where(self._is_marker(entries), np.nan, self.parse(entries))
             return self._without_codes(np.append(parsed, np.nan))[places]
         return self._without_codes(numbers(column))
 
@@ -46,19 +59,21 @@ class Number(Kind, frozen=True):
         if not self.parses(column.type):
             return 0
         entries, places = as_text(column)
-        failed = np.isnan(self.parse(entries)) & ~is_marker(entries, self.missing)
+        failed = np.isnan(self.parse(entries)) & ~self._is_marker(entries)
         return int(np.append(failed, False)[places].sum())
 
     def parse(self, text: pa.Array) -> Array:
-        return parse_numbers(text, self.decimal)
+        return parse_numbers(
+            without_suffix(text, self.suffix) if self.suffix else text, self.decimal
+        )
 
     def is_code(self, values: Array) -> Array:
         """Where a value is one of `missing`."""
         return np.isin(values, parse_numbers(pa.array(self.missing, pa.string()), "point"))
 
-    def with_codes(self, codes: Sequence[float]) -> Self:
-        """With these values as `missing`, too."""
-        return self.but(missing=[*self.missing, *map(self._spelled, codes)])
+    def with_codes(self, codes: Sequence[float], usual: Range | None) -> Self:
+        """With these values as `missing` too, and any other code that is far outside `usual`."""
+        return self.but(missing=[*self.missing, *map(self._spelled, codes)], usual=usual)
 
     def _spelled(self, value: float) -> str:
         return f"{value:.15g}"
@@ -102,7 +117,12 @@ class Number(Kind, frozen=True):
         shift, scale = (self.mean, self.deviation) if style.standardize else (0.0, 1.0)
         return np.array([shift]), np.array([scale / self.weight])
 
+    def _is_marker(self, text: pa.Array) -> Array:
+        return is_marker(text, [*self.markers, *self.missing])
+
     def _without_codes(self, values: Array) -> Array:
+        if self.usual and (far := is_far_code(values, self.usual, self.is_time)).any():
+            values = np.where(far, np.nan, values)
         return np.where(self.is_code(values), np.nan, values) if self.missing else values
 
 

@@ -38,7 +38,7 @@ def _tally(
     rows: SampledRows, people: People, withheld: dict[str, float], drift: dict[str, float]
 ) -> Tallies:
     """Nulls were counted in all rows. What only reading a value tells is scaled from the sample."""
-    sample, unparsed = people.sample, {}
+    sample, unparsed, clipped = people.sample, {}, {}
     missing = dict(merge(profile.missing for profile in rows.profiles if profile))
     pooled = {
         name: round(share * len(sample.people) / sample.rate) for name, share in withheld.items()
@@ -46,7 +46,9 @@ def _tally(
     for kind in people.encoding.columns:
         name, column = kind.name, sample.rows[kind.name]
         if isinstance(kind, Number):
-            absent = int(np.isnan(kind.read(column)).sum())
+            values = kind.read(column)
+            absent = int(np.isnan(values).sum())
+            clipped[name] = round(kind.bounds.clip(values)[1] / sample.rate) if kind.bounds else 0
             unparsed[name] = round(kind.unparsed(column) / sample.rate)
         elif isinstance(kind, Category) and not isinstance(kind, Shares):
             absent = kind.read(column).null_count
@@ -59,7 +61,7 @@ def _tally(
             missing[name] = round(absent / sample.rate)
         else:
             missing[name] += round((absent - count_missing(column)) / sample.rate)
-    return Tallies(missing, unparsed, {}, pooled, drift)
+    return Tallies(missing, unparsed, clipped, pooled, drift)
 
 
 def _drift(people: People) -> dict[str, float]:
