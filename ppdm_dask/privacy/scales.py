@@ -114,7 +114,7 @@ def _guess(found: Outline, column: Amounts, people: float) -> Scale:
     bins = found.bins
     if not bins:
         return Scale(0.0, 1.0, 0.0, 0.0, constant=True, missing=1.0)
-    missing = float(found.missing / max(people, found.missing + bins.counts.sum()))
+    missing = float(found.missing / max(people, found.missing + found.octaves.counts.sum()))
     if bins.bulk.constant and bins.counts[~bins.sure].sum() < people / 50:
         bins = bins.bulk  # Faint bins beside a constant are noise.
     unseen = people * (1 - missing) - bins.counts.sum()
@@ -152,6 +152,8 @@ def _is_skewed(bins: Bins) -> bool:
     sizes, weights = _sizes(bins)
     if _is_two_modes(sizes, weights):
         return False
+    if bins.bulk.constant and bins.bulk.has(0) and len(sizes) >= 3:
+        return True  # Zeros, and amounts that are spread too thinly for any one octave to show.
     octaves, sizes = math.exp(-weights @ np.log(weights)), sizes / sizes[-1]
     bulk = _without_top(weights, 0.03)
     is_wide = octaves > 4.4 and bulk @ sizes**2 > 1.7 * (bulk @ sizes) ** 2

@@ -109,10 +109,8 @@ def test_what_the_noise_hides_swamps_no_cluster(tmp_path):
     report = release(frame, tmp_path / "out", Job(drop="truth", clusters=3))
     columns = {column.name: column for column in report.columns}
     assert (columns["coded"].missing, columns["coded"].clipped) == (sum(lot < 0.003), 0)
-    assert (columns["wild"].clipped, columns["rare"].clipped) == (
-        sum(lot > 0.999),
-        sum(lot > 0.998),
-    )
+    assert columns["wild"].clipped == sum(lot > 0.999)
+    assert columns["rare"].clipped == sum(lot > 0.998)
 
 
 def test_a_thousands_mark_is_settled_by_bare_hundreds():

@@ -163,6 +163,7 @@ def customers():
             "plan": spread(rng, ["gold", "plus", "lite", "basic"], [19, 200, 350]),
             "fee": [f"{fee:.2f}" for fee in rng.uniform(1, 90, N)],
             "joined": [day.strftime("%m/%d/%Y") for day in days.tolist()],
+            "paid_on": [int(day.strftime("%Y%m%d")) for day in days.tolist()],
             "ends": np.where(np.arange(N) % 4, days.astype(str), "9999-12-31"),
             "region": spread(rng, ["isle", "north", "south"], [19, 450]),
             "rate": spread(rng, [0.0, 0.5], [500]),
@@ -180,6 +181,7 @@ WORST = {
     "the 20th holder of a value": {"plan": "gold", "region": "isle"},
     "other spellings": {
         "fee": "007",
+        "paid_on": 1_700_000_000,
         "joined": "13/01/2020",
         "ends": "2020-01-01 0:00:00.123456789",
     },

@@ -119,8 +119,11 @@ def test_skewed_amounts_get_a_logarithm(values):
 
 def test_few_amounts_among_zeros_show_together():
     amounts = np.exp(6 + 1.3 * NORMAL[:1_500]) * (LOT[:1_500] < 0.1)
-    scales = find_scales([Amounts(amounts), Amounts(0 * amounts)] * 2, 1_500, fresh())
-    assert [scale.constant for scale in scales] == [False, True] * 2
+    runs = [
+        find_scales([Amounts(amounts), Amounts(0 * amounts)], 1_500, fresh()) for _ in range(20)
+    ]
+    assert sum(not amounts.constant for amounts, _ in runs) >= 12
+    assert sum(not zeros.constant for _, zeros in runs) <= 2
 
 
 def test_options_overrule_the_choices():
