@@ -122,7 +122,8 @@ def test_the_dags(people, tmp_path):
     ]
     assert "owner.key.json is missing" in logs
     assert json.loads((root / "owner.key.json").read_text())["secret"] not in logs
-    assert events == [pytest.approx(4_000, abs=150), pytest.approx(2_000, abs=150), 24]
+    assert events[:2] == pytest.approx([4_000, 2_000], abs=450)  # Six deviations of the noise.
+    assert events[2:] == [24]
     assert "ppdm-dask" in providers
     assert days == [["2026-06-03", "2026-06-02"]] * 3  # Scheduled, with no date, and dated now.
     assert runs[1][2]["key_fingerprint"] == runs[2][2]["key_fingerprint"]
