@@ -26,8 +26,6 @@ import pyarrow.parquet as pq
 from numpy.typing import ArrayLike
 from scipy.stats import beta
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import QuantileTransformer, StandardScaler
 
 from ppdm_dask import Job, RiskTooHigh, release
 from ppdm_dask.privacy import Accountant
@@ -117,20 +115,17 @@ def attack(seen: pd.DataFrame, is_in: Array, error: float) -> tuple[float, int, 
     """The bound, with the hits and false alarms behind it. Runs alternate between the tables."""
     learning = np.arange(len(seen)) < len(seen) // 2
     runs = len(seen) // 4  # Of each table, in each half.
-    known = seen[learning].dropna(axis=1, how="all")
-    figures = seen[known.columns].fillna(dict.fromkeys(known.filter(regex="^has "), 0))
-    figures = figures.fillna(known.median())
-    model = make_pipeline(
-        QuantileTransformer(n_quantiles=min(runs, 100), output_distribution="normal"),
-        StandardScaler(),
-        LogisticRegression(C=0.02),
-    )
+    figures = seen.fillna(dict.fromkeys(seen.filter(regex="^has "), 0))
+    low, middle, high = (figures[learning].quantile(part) for part in (0.16, 0.5, 0.84))
+    # Clipped, or the rare wild scale would fill the tail in which the test is made.
+    figures = ((figures - middle) * 2 / (high - low).replace(0, 2)).clip(-3, 3).fillna(0)
+    model = LogisticRegression(C=0.01)
     scores = model.fit(figures[learning], is_in[learning]).decision_function(figures)
 
     # A test says "in" above a threshold, or "out" below one.
     chosen = []
     for signed, is_positive in ((scores, is_in), (-scores, ~is_in)):
-        thresholds = np.quantile(signed[learning], np.linspace(0.5, 0.98, 49))
+        thresholds = np.quantile(signed[learning], np.linspace(0.5, 0.95, 46))
         says = signed > thresholds[:, None]
         right, wrong = says & is_positive, says & ~is_positive
         # A stricter error level keeps the choice away from a lucky tail.
