@@ -38,8 +38,9 @@ AVERAGED = (
     "rerun_ari",
 )
 # Where quality becomes poor. docs/measures.md has the measurements behind them.
-LEAST_STRUCTURE = 0.9
-MOST_EXCESS_COST, MOST_ERROR_RATE = 0.1, 0.1
+LEAST_STRUCTURE = 0.95
+MOST_EXCESS_COST = 0.1
+NEARLY_ALL_STRUCTURE = 0.99
 MOST_ARI_LOST = 0.25
 MOST_OUTLIERS = 20  # At each end of a column, and at most 1 in 100. More are a segment.
 
@@ -73,10 +74,14 @@ class Quality:
         """Costs say how good k-means clusters are. For other algorithms, agreement has to."""
         if not self.is_by_kmeans:
             return self.ari < self.rerun_ari - MOST_ARI_LOST
-        if self.structure_kept is not None and self.structure_kept < LEAST_STRUCTURE:
-            return True
-        # Very tight clusters cost much more when even a few people move, so both must be high.
-        return (self.excess_cost or 0) > MOST_EXCESS_COST and self.error_rate > MOST_ERROR_RATE
+        if self.structure_kept is None:
+            return False
+        # Very tight clusters have little cost to begin with, so any change is a large excess.
+        return self.structure_kept < (NEARLY_ALL_STRUCTURE if self.is_loose else LEAST_STRUCTURE)
+
+    @property
+    def is_loose(self) -> bool:
+        return (self.excess_cost or 0) > MOST_EXCESS_COST
 
     @classmethod
     def over_clusters(cls, each: Sequence["Quality"]) -> "Quality":

@@ -108,7 +108,8 @@ def attack_curve(attack: KnownRows, outcome: str, level: float | None, level_nam
         axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), fontsize=9)
     top = min(1.5 * max(*high, level or 0), 1)
     axes.set(xscale="log", ylim=(-0.02 * top, 1.03 * top), xlabel="Rows known beforehand")
-    axes.set_xticks(known, [f"{count:,}" for count in known])
+    ticks = [*(count for count in known if 1.8 * count < known[-1]), known[-1]]
+    axes.set_xticks(ticks, [f"{count:,}" for count in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return axes

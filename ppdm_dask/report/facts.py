@@ -68,6 +68,7 @@ def _of_columns(columns: list[Column]) -> dict[str, str]:
         "Made": some((_made(c) for c in columns if c.origin), NAMES_FOR_A_CHOICE),
         "Chosen": _remarks((c.name, c.choice) for c in columns if c.choice),
         "Left out": _remarks((c.name, c.note) for c in columns if c.role == "left out"),
+        "Constant": some(c.name for c in private if c.note.endswith("constant")),
         "Missing": _counts(private, "missing", "filled with the mean, or pooled"),
         "Unreadable": _counts(columns, "unparsed", "taken as missing"),
         "Pooled": _counts(private, "pooled", "too rare to name"),

@@ -81,15 +81,13 @@ def _standing(quality: Quality) -> str:
     if quality.structure_kept is None:
         return f"have no structure to keep: the original's explain nothing ({at})"
     kept = percent(min(quality.structure_kept, 1))
-    return f"keep {kept} of the structure that the original's have ({at})"
+    looser = f", and are {percent(quality.excess_cost)} looser" * quality.is_loose
+    return f"keep {kept} of the structure that the original's have{looser} ({at})"
 
 
 def _poor(quality: Quality) -> str:
-    looser = ""
-    if quality.is_by_kmeans and quality.excess_cost is not None:
-        looser = f"They are {percent(quality.excess_cost)} looser, and "
-    stay = f"{percent(1 - quality.error_rate)} of people stay in their cluster."
-    return f"The clusters are poor. They {_standing(quality)}. {looser}{stay}"
+    stay = f"{percent(1 - quality.error_rate)} of people stay in their cluster"
+    return f"The clusters are poor. They {_standing(quality)}, and {stay}."
 
 
 def _losses(columns: list[Column], people: People) -> list[str]:

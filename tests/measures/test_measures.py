@@ -1,5 +1,6 @@
 import doctest
 import itertools
+from dataclasses import replace
 
 import dask.array as da
 import dask.dataframe as dd
@@ -95,6 +96,15 @@ def test_structure_kept_is_the_ratio_of_explained_variances():
     found = measures.clustering_quality(x, np.array([[0.0], [9.0], [9.0], [9.0]]), 2)
     assert found.structure_kept == pytest.approx((6**2 + 3 * 2**2) / (4 * 5**2))
     assert measures.clustering_quality(x, x, 1).structure_kept is None
+
+
+@pytest.mark.parametrize(
+    ("kept", "excess", "is_poor"),
+    [(0.93, 0.05, True), (0.96, 0.05, False), (0.96, 0.2, True), (0.999, 1.3, False)],
+)
+def test_poor_is_little_structure_or_much_looseness(kept, excess, is_poor):
+    quality = measures.clustering_quality(blobs(60), blobs(60), 3)
+    assert replace(quality, structure_kept=kept, excess_cost=excess).is_poor == is_poor
 
 
 def test_full_covariances_find_slanted_clusters():
