@@ -8,7 +8,7 @@ from ppdm_dask.columns.tally import FEWEST_TO_NAME
 from ppdm_dask.mechanisms.description import Column, People
 from ppdm_dask.mechanisms.guarantee import Privacy
 from ppdm_dask.report.model import Comparison, Linkage, Provenance, Report
-from ppdm_dask.report.wording import counted, grouped, percent, some
+from ppdm_dask.report.wording import counted, grouped, kind, percent, some
 
 COUNTED_EXACTLY = 16_000  # People. More are estimated.
 NAMES_FOR_A_CHOICE = 40
@@ -84,7 +84,7 @@ def _of_columns(columns: list[Column]) -> dict[str, str]:
 
 def _made(column: Column) -> str:
     is_plain = column.kind in ("number", "shares")
-    return f"{column.name} ({column.origin}{'' if is_plain else f', as {column.kind}'})"
+    return f"{column.name} ({column.origin}{'' if is_plain else f', as {kind(column.kind)}'})"
 
 
 def _remarks(pairs: Iterable[tuple[str, str]]) -> str:

@@ -31,6 +31,7 @@ def page(result: Report | Comparison | Linkage) -> str:
     )
     environment.filters |= {
         "percent": wording.percent,
+        "kind": wording.kind,
         "figure": wording.figure,
         "count": "{:,}".format,
         "image": _data_url,

@@ -23,7 +23,7 @@ from ppdm_dask.report.model import (
     Result,
 )
 from ppdm_dask.report.verdict import judged_at, verdict
-from ppdm_dask.report.wording import counted, figure, percent
+from ppdm_dask.report.wording import counted, figure, kind, percent
 
 CLUSTERS_ACROSS = 5
 FAINT_SILHOUETTE = 0.25  # Below it is "no substantial structure" (Kaufman and Rousseeuw, 1990).
@@ -128,7 +128,7 @@ def _inspection(inspection: Inspection) -> None:
             c.name,
             c.type,
             c.role,
-            c.kind or "",
+            kind(c.kind),
             c.note,
             "" if c.missing is None else f"{c.missing:,}",
         ]

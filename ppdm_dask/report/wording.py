@@ -1,5 +1,6 @@
 """Figures and lists in words, the same on the terminal and on the page."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -13,6 +14,11 @@ def figure(value: float | str | None) -> str:
     if value is None or isinstance(value, str):
         return (value or "n/a").removesuffix("T00:00:00")
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.4g}"
+
+
+def kind(spelled: str | None) -> str:
+    """As --column takes it, but with a worked-out weight cut short."""
+    return re.sub(r"(weight=\d+\.0*\d\d)\d+\b", r"\1", spelled or "")
 
 
 def counted(count: int, one: str, many: str = "") -> str:
