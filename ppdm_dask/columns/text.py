@@ -81,6 +81,7 @@ def without_suffix(text: pa.Array, *suffixes: str) -> pa.Array:
 
 def unix_seconds(ticks: Array) -> Array:
     """From seconds, milliseconds, microseconds or nanoseconds, as each one's size tells."""
+    ticks = ticks.astype(np.float64)  # The lowest integer, which is pandas' NaT, has no `abs`.
     return np.asarray(ticks / 1_000.0 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(ticks)))
 
 

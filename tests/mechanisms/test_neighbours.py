@@ -21,6 +21,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 from ppdm_dask import Job, RiskTooHigh, RunError, release
+from ppdm_dask.columns.kinds import Date, Number
 from ppdm_dask.columns.tally import Noisy
 from ppdm_dask.engine import Runner
 from ppdm_dask.keys.hashing import position_hashes
@@ -240,6 +241,31 @@ def test_a_missing_value_does_not_round_the_others(make):
     serials = 10**16 + np.random.default_rng(0).permutation(6_000)
     lake = make(pa.table({"serial": serials, "age": serials % 50}))
     assert "repeated whole numbers" in lake.check(lake.someone(serial=None))
+
+
+TEXTS = [
+    "9999-12-31",
+    "2020-01-01 00:00:00.123456789",
+    "2020-01-01T10:00+05:00",
+    "2020-01-01 10:00",
+]
+TEXTS += ["31/12/9999", "1/2/2020 10:00:00.123456789", "1/2/2020 10:00:00 +0500", "1/2/1500 1:00"]
+TEXTS += ["1,234.5", "1.234,5", "(5)", "$ 7", "3 kg", "9" * 400, "n/a", None]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (Date(name=""), TEXTS),
+        (Date(name="", format="%d/%m/%Y"), TEXTS),
+        (Number(name="", suffix="kg"), TEXTS),
+        (Date(name="", format="%s"), [-(2**63), 1_700_000_000 * 10**9 + 1, None]),
+    ],
+)
+def test_a_value_is_read_the_same_way_whatever_is_beside_it(kind, values):
+    column = pa.chunked_array([values])
+    alone = [kind.read(column[at : at + 1])[0] for at in range(len(values))]
+    np.testing.assert_array_equal(kind.read(column), alone)
 
 
 def test_one_class_too_many_does_not_stop_a_release(make):
