@@ -112,14 +112,18 @@ def _scaled(kind: Number, scale: Scale) -> Number:
     else:
         why = ", ".join(filter(None, [kind.why, TOO_FEW_DIFFER * scale.constant]))
         kind = kind.but(bounds=_bounds(scale, kind.is_time), why=why)
-    rounding = 0.0 if scale.constant else None
     return kind.with_codes(scale.codes, scale.usual).but(
-        mean=scale.mean, deviation=scale.deviation, rounding=rounding
+        mean=scale.mean, deviation=scale.deviation, rounding=_rounding(scale)
     )
+
+
+def _rounding(scale: Scale) -> float | None:
+    return 1e-12 * max(abs(scale.mean), 1) if scale.constant else None
 
 
 def _bounds(scale: Scale, is_time: bool) -> Bounds:
     """Values that the noise hid would swamp every distance, so they are drawn in to the range."""
     middle, half = scale.low / 2 + scale.high / 2, scale.high / 2 - scale.low / 2
     reach = max(half, CENTURY) if is_time else half  # Later batches have later dates.
+    reach = max(reach, _rounding(scale) or 0)
     return Bounds(median=middle, reach=reach, low=scale.low, high=scale.high)

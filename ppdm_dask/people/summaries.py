@@ -55,7 +55,9 @@ def _days(weight: float, kind: Kind) -> Kind:
 
 def _shares(kind: Category) -> Kind:
     weight = min(max(sum(share > 0 for share in kind.shares) - 1, 1) ** 0.5, MOST_SHARES_WEIGHT)
-    return Shares(name=kind.name, named=kind.named, shares=kind.shares, weight=kind.weight * weight)
+    return Shares(
+        name=kind.name, named=kind.named, shares=kind.shares, weight=kind.weight * round(weight, 2)
+    )
 
 
 def _last(kind: Kind) -> Combiner:

@@ -47,6 +47,7 @@ def is_code(values: Array, codes: Sequence[float], time: bool = False) -> Array:
     >>> is_code(np.array([3.0, -999.0]), [-999.0])
     array([False,  True])
     """
+    values = np.asarray(values, np.float64)  # Or isin matches integers that round alike.
     return np.isin(whole_days(values) if time else values, codes)
 
 
@@ -58,6 +59,7 @@ def is_far_code(values: Array, usual: Range, time: bool = False) -> Array:
     >>> is_far_code(np.array([3.0, 9_000.0, 9_999.0]), (1, 7))
     array([False, False,  True])
     """
+    values = np.asarray(values, np.float64)
     found = (values < usual[0]) | (values > usual[1])
     found[found] = is_code(values[found], _far_codes(*usual, time), time)
     return np.asarray(found)

@@ -128,7 +128,7 @@ def outline(
     second, finer = noisy_sparse_counts("tails", cells, unseen, sizes, accountant, TAILS * share)
     weight = sigma**2 / (sigma**2 + finer**2)
 
-    outlines, suspects = [], []
+    outlines, suspects, fewest = [], [], []
     for column, seen, one, two in zip(columns, shown, first, second, strict=True):
         counts = np.where(seen, one, (1 - weight) * one + weight * two)
         scores = counts / np.where(seen, sigma, finer * math.sqrt(weight))
@@ -137,9 +137,10 @@ def outline(
         suspects.append({family: count for family, count, score in coded if score > CERTAIN})
         expected = people - missing - sum(suspects[-1].values())
         bins = _evident(counts[:_MISSING], scores[:_MISSING], column, expected, people)
+        fewest.append(max(expected - 2 * sigma, bins.bulk.counts.sum()))
         outlines.append(Outline(bins, bins, sigma, float(missing)))
 
-    outlines = _zoom(columns, outlines, accountant, ZOOMS * share)
+    outlines = _zoom(columns, outlines, fewest, accountant, ZOOMS * share)
     return [_judge_codes(*each) for each in zip(columns, outlines, suspects, strict=True)]
 
 
@@ -200,9 +201,16 @@ def _thin(counts: Array, scores: Array, unseen: float, is_sure: bool) -> Array:
 
 
 def _zoom(
-    columns: Sequence[Amounts], outlines: list[Outline], accountant: Accountant, share: float
+    columns: Sequence[Amounts],
+    outlines: list[Outline],
+    present: list[float],
+    accountant: Accountant,
+    share: float,
 ) -> list[Outline]:
-    """Narrow the columns that lie far from zero, for as long as they keep narrowing."""
+    """Narrow the columns that lie far from zero, for as long as they keep narrowing.
+
+    Most of the `present` people must stay in view, or a common value would pass for the only one.
+    """
     outlines = list(outlines)
     pending = [i for i, found in enumerate(outlines) if _has_offset(found.bins.bulk)]
     for zooms_left in range(MOST_ZOOMS, 0, -1):
@@ -224,11 +232,21 @@ def _zoom(
         )
         narrowed = []
         for i, bulk, edge, counts in zip(pending, bulks, edges, histograms, strict=True):
-            if bins := _narrower(bulk, edge, counts[1:-1], sigma, columns[i].whole):
+            bins = _narrower(bulk, present[i], edge, counts[1:-1], sigma, columns[i].whole)
+            if bins:
                 outlines[i] = replace(outlines[i], bins=bins)
                 narrowed += [i] * (8 * bins.width < bulk.width and not bins.constant)
         pending = narrowed
-    return outlines
+    return [found if _is_whole(found) else replace(found, bins=found.octaves) for found in outlines]
+
+
+def _is_whole(found: Outline) -> bool:
+    """Whether the finest bins reach, or nearly reach, every octave that surely has people."""
+    bins, octaves = found.bins, found.octaves.bulk
+    if bins is found.octaves:
+        return True
+    apart = np.maximum(octaves.lows - bins.high, bins.low - octaves.highs).max()
+    return bool(apart <= 4 * bins.width + PRECISION * max(-bins.low, bins.high))
 
 
 def _has_offset(bins: Bins) -> bool:
@@ -243,9 +261,10 @@ def _finer(bins: Bins, whole: bool) -> Array:
     return bins.low + step * (np.arange(-4, ZOOM_BINS + 5) - (0 if whole else 0.5))
 
 
-def _narrower(before: Bins, edges: Array, counts: Array, sigma: float, whole: bool) -> Bins | None:
+def _narrower(
+    before: Bins, people: float, edges: Array, counts: Array, sigma: float, whole: bool
+) -> Bins | None:
     """The finest bins that show nearly everyone, if they take up much less room than `before`."""
-    people = before.counts.sum()
     for _ in range(4):  # Bins too thin to show are joined in pairs.
         full = counts > CERTAIN * sigma
         slack = max(min(EVIDENT * sigma * math.sqrt(full.sum() + 1), people / 4), people / 100)

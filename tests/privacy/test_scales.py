@@ -126,6 +126,18 @@ def test_few_amounts_among_zeros_show_together():
     assert sum(not zeros.constant for _, zeros in runs) <= 2
 
 
+@pytest.mark.parametrize(("share", "rows"), [(0.45, 1_500), (0.93, ROWS)])
+def test_a_common_value_doesnt_pass_for_the_only_one(share, rows):
+    hours = np.where(share > LOT, 40.0, np.rint(30 + 5 * NORMAL))[:rows]
+    for scale in find_scales([Amounts(hours)] * 6, rows, fresh()):
+        assert not scale.constant
+        assert scale.deviation > hours.std() / 2
+
+
+def test_long_integers_that_round_alike_are_no_codes():
+    assert not is_code(10**16 + np.arange(1_000), range(1, 100, 2) * np.array(0.5)).any()
+
+
 def test_options_overrule_the_choices():
     assert scale_of(np.exp(NORMAL), log=False).log_unit is None
     assert scale_of(50 + NORMAL, log=True).log_unit

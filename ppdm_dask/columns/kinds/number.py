@@ -12,7 +12,7 @@ from ppdm_dask.columns.kinds.kind import Encoder, Kind, Style
 from ppdm_dask.columns.text import SUFFIXES, is_marker, parse_numbers, without_suffix
 from ppdm_dask.columns.values import as_text, family_of, numbers
 from ppdm_dask.columns.wild import Bounds
-from ppdm_dask.privacy.codes import Range, is_far_code
+from ppdm_dask.privacy.codes import Range, is_code, is_far_code
 from ppdm_dask.settings import Lowercase
 from ppdm_dask.summary import Array, Moments
 
@@ -69,7 +69,7 @@ class Number(Kind, frozen=True):
 
     def is_code(self, values: Array) -> Array:
         """Where a value is one of `missing`."""
-        return np.isin(values, parse_numbers(pa.array(self.missing, pa.string()), "point"))
+        return is_code(values, parse_numbers(pa.array(self.missing, pa.string()), "point").tolist())
 
     def with_codes(self, codes: Sequence[float], usual: Range | None) -> Self:
         """With these values as `missing` too, and any other code that is far outside `usual`."""
