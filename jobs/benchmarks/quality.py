@@ -142,7 +142,7 @@ def choices(points: np.ndarray) -> dict[str, object]:
 def shapes(_: Path, repeat: int) -> None:
     print("\nThe number of clusters that each tool chooses: on the original, then on releases")
     rows = 20_000
-    centres = np.random.default_rng(7).normal(0, 7, (5, 4))
+    centres = 8 * np.eye(5, 4)
     made = {
         "blobs": datasets.make_blobs(rows, centers=centres, random_state=7),
         "rings": datasets.make_circles(rows, noise=0.04, factor=0.4, random_state=7),
