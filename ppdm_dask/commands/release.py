@@ -1,7 +1,8 @@
 """The main job: open, prepare, fit, judge, write, publish."""
 
 import threading
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -67,7 +68,7 @@ def release(
     secret, recipe = read_key(files.key) if files.key and files.key.exists() else (Secret(), None)
     ledger = Ledger.beside(files.key, secret) if files.key else None
 
-    unjudged: Exception | None = None
+    unjudged: list[Exception] = []
     with ExitStack() as stack:
         runner = stack.enter_context(connect(job.scheduler, client, stop))
         tables = inputs.open(runner, stack)
@@ -96,23 +97,15 @@ def release(
             report = replace(report, refusal=str(refusal))
             pages = files.render(report)
         else:
-            try:
+            with _noting_failure_if(fitted.is_proven, unjudged):
                 guarantee, clustering, picture = Judge(job, secret)(fitted)
-            except Exception as error:
-                if not fitted.is_proven:
-                    raise
-                # Judging reads raw rows, so its failure must not decide whether DEST appears.
-                guarantee, clustering, picture, unjudged = fitted.guarantee(), None, None, error
-            written = None if guarantee.refusal else fitted.write(folder)
-            guarantee = (
-                fitted.guarantee() if written else guarantee
-            )  # Written rows have the last word.
-            report = replace(
-                _with_findings(report, fitted, guarantee, secret if files.key else None),
-                clustering=clustering,
-                picture=picture,
-            )
-            pages = {} if unjudged else files.render(report)
+                report = replace(report, clustering=clustering, picture=picture)
+            written = fitted.write(folder) if fitted.is_proven or not guarantee.refusal else None
+            if written:  # Written rows have the last word.
+                guarantee = fitted.guarantee()
+            report = _with_findings(report, fitted, guarantee, secret if files.key else None)
+            with _noting_failure_if(fitted.is_proven, unjudged):
+                pages = {} if unjudged else files.render(report)
             data.check_unchanged()
             if written and report.published:
                 explained = readme(written.columns, written.notes)
@@ -124,11 +117,11 @@ def release(
                     )
                 staging.publish()
 
-    if unjudged:
-        why = unjudged if isinstance(unjudged, InputError) else type(unjudged).__name__
+    for error in unjudged:
+        why = error if isinstance(error, InputError) else type(error).__name__
         raise RunError(
             f"The release was published, but has no report, as judging it failed: {why}"
-        ) from unjudged
+        ) from error
     save(pages, "The release was published" if report.published else "Nothing was published")
     if not report.published:
         raise RiskTooHigh(str(report.refusal), report)
@@ -142,6 +135,17 @@ def _fit(mechanism: Mechanism, data: Dataset, batch: Batch) -> Fitted:
             return mechanism.fit(mechanism.prepare(data, batch))
         batch = replace(batch, fresh=Secret())
     return mechanism.fit(mechanism.prepare(data, batch))
+
+
+@contextmanager
+def _noting_failure_if(is_proven: bool, failures: list[Exception]) -> Iterator[None]:
+    """Judging reads raw rows, so its failure must not decide whether a proven release appears."""
+    try:
+        yield
+    except Exception as error:
+        if not is_proven:
+            raise
+        failures.append(error)
 
 
 def _save_key(key: Key, file: Location, undo: ExitStack) -> None:

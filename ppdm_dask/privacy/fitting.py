@@ -39,11 +39,11 @@ def epsilon_needed(people: float, columns: int, delta: float, first: bool = Fals
     """The least epsilon at which `people`, a noisy count, show through the noise.
 
     `columns` counts a category once. If the whole budget went to the means, the noise in each
-    would be a tenth of a deviation; a 25th for a key's `first` batch, which must find scales too.
+    would be a tenth of a deviation; a 40th for a key's `first` batch, which must find scales too.
     """
     if people < 1:
         return math.inf
-    return total_epsilon([max(columns, 4) * ((25 if first else 10) / people) ** 2], delta)
+    return total_epsilon([max(columns, 4) * ((40 if first else 10) / people) ** 2], delta)
 
 
 def fit_mixture(

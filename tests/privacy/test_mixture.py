@@ -122,7 +122,7 @@ def test_too_few_people_are_told_the_epsilon_that_would_do():
     with pytest.raises(TooFewPeople) as refusal:
         fit(points)
     assert fit(points, accountant=fresh(refusal.value.needed_epsilon)).sizes.min() >= 20
-    assert epsilon_needed(450, 9, 1e-6, first=True) < 1
+    assert epsilon_needed(550, 9, 1e-6, first=True) < 1 < epsilon_needed(306, 4, 1e-6, first=True)
     assert epsilon_needed(450, 9, 1e-6) < 0.3
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -88,13 +89,21 @@ def _connected(file: Location) -> Iterator[Any]:
 
     compression = "gzip" if file.name.lower().endswith(".gz") else "none"
     known = {"path": glob.escape(str(file)), "compression": compression}
-    with duckdb.connect(config=SETTINGS) as database:
+    with _local().cursor() if file.is_local else duckdb.connect(config=SETTINGS) as database:
         if not file.is_local:
             database.register_filesystem(file.store)
         try:
             yield lambda query, **values: database.sql(query, params=known | values)
         except (duckdb.Error, OSError, UnicodeDecodeError) as error:
             raise _explained(file, str(error)) from None
+
+
+@cache
+def _local() -> Any:
+    """One database for all local files, as starting one takes longer than reading a small file."""
+    import duckdb
+
+    return duckdb.connect(config=SETTINGS)
 
 
 def _explained(file: Location, message: str) -> Exception:
