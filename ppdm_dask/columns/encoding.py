@@ -1,6 +1,6 @@
 """From private columns to a matrix of numbers, the same way for every batch under one key."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -71,6 +71,14 @@ class Encoding(BaseModel, frozen=True, defer_build=True):
 
     def standardized(self) -> "Encoding":
         return Encoding(columns=self.columns, categories=self.categories, standardize=True)
+
+    @property
+    def bounded(self) -> list[Number]:
+        return [kind for kind in self.columns if isinstance(kind, Number) and kind.bounds]
+
+    def without_bounds(self, names: Collection[str]) -> "Encoding":
+        freed = {kind.name: kind.but(bounds=None) for kind in self.bounded if kind.name in names}
+        return Encoding.of([freed.get(kind.name, kind) for kind in self.columns], self.style)
 
     def scales(self) -> dict[str, dict[str, Any]]:
         """For each encoded column, how it is turned back into real units. See docs/key.md."""

@@ -1,5 +1,6 @@
 """Fitting an encoding with differential privacy: every scale, name and share in it is noisy."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -14,11 +15,13 @@ from ppdm_dask.columns.tally import FEWEST_TO_NAME, Noisy
 from ppdm_dask.columns.wild import Bounds
 from ppdm_dask.privacy.categories import Named, name_values
 from ppdm_dask.privacy.layout import Layout, Span
+from ppdm_dask.privacy.queries import EVIDENT
 from ppdm_dask.privacy.scales import Amounts, Scale, find_scales
 from ppdm_dask.summary import Array
 
 NOTHING_TO_NAME = "no value is common enough to name"
 TOO_FEW_DIFFER = "too few values differ to show"
+MOST_CLIPPED = 0.1  # Of a later batch's people. If there are more, the column has moved.
 CENTURY = 36_525 * 86_400  # Seconds.
 
 
@@ -42,6 +45,16 @@ def fit_privately(
     fitted += map(_scaled, numbers, scales)
     by_name = {kind.name: kind for kind in [*kinds, *fitted]}
     return list(by_name.values()), {k.name: s for k, s in zip(numbers, scales, strict=True)}
+
+
+def find_moved(sample: pa.Table, encoding: Encoding, tally: Noisy) -> list[str]:
+    """The numbers that have left their first batch's range, so that clipping would hide drift."""
+    if not (kinds := encoding.bounded):
+        return []
+    exact = [kind.wild(sample[kind.name]) for kind in kinds]
+    counts, noise = tally.count("out of range", exact, math.sqrt(len(kinds)), 1 / 10)
+    most = max(MOST_CLIPPED * tally.people, min(EVIDENT * noise, tally.people / 2))
+    return [kind.name for kind, count in zip(kinds, counts, strict=True) if count > most]
 
 
 def unnamed(kinds: Sequence[Kind]) -> dict[str, str]:

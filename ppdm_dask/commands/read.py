@@ -114,7 +114,7 @@ def _lazy(
     graph = Graph()
     results = graph.map("read", Sealed(task), items)
     tasks = graph.tasks()
-    return dd.from_delayed([Delayed(each.key, tasks) for each in results], meta, verify_meta=False)
+    return dd.from_delayed([Delayed(each.key, tasks) for each in results], meta)
 
 
 def _summarised(everyone: Everyone, data: Dataset, framer: _Framer) -> dd.DataFrame:

@@ -65,6 +65,13 @@ def test_drift_is_followed_and_reported_and_both_batches_link(frame, job, tmp_pa
     cluster(tmp_path / "first", tmp_path / "labels", 3)
     assert link(frame, tmp_path / "labels", tmp_path / "linked", job.key).rows == 6_000
 
+    # Linking doesn't clip the ages that moved, so it can tell the older from the younger.
+    drawn = read(out)
+    labels = drawn[["customer_id"]].assign(cluster=(drawn["age"] > drawn["age"].median()) * 1)
+    link(moved, labels, tmp_path / "linked", job.key, overwrite=True)
+    ages = read(tmp_path / "linked").merge(moved).groupby("cluster")["age"].mean()
+    assert ages[1] - ages[0] > frame["age"].std()
+
 
 def test_a_batch_past_the_budget_is_refused_but_a_retry_is_not(frame, job, tmp_path, out):
     release(frame, tmp_path / "second", job.updated(budget=1.07))

@@ -109,6 +109,10 @@ class Number(Kind, frozen=True):
             values = np.where(np.abs(values - self.mean) <= self.rounding, self.mean, values)
         return self.bounds.clip(values)[0] if self.bounds else values
 
+    def wild(self, column: pa.ChunkedArray) -> int:
+        """How many values lie beyond the bounds."""
+        return self.bounds.clip(self.transform(self.read(column)))[1] if self.bounds else 0
+
     def encoder(self, style: Style) -> Encoder:
         [shift], [scale] = self.units(style)
         return partial(_encode, shift, 1 / scale)

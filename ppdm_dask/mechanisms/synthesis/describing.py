@@ -46,9 +46,8 @@ def _tally(
     for kind in people.encoding.columns:
         name, column = kind.name, sample.rows[kind.name]
         if isinstance(kind, Number):
-            values = kind.read(column)
-            absent = int(np.isnan(values).sum())
-            clipped[name] = round(kind.bounds.clip(values)[1] / sample.rate) if kind.bounds else 0
+            absent = int(np.isnan(kind.read(column)).sum())
+            clipped[name] = round(kind.wild(column) / sample.rate)
             unparsed[name] = round(kind.unparsed(column) / sample.rate)
         elif isinstance(kind, Category) and not isinstance(kind, Shares):
             absent = kind.read(column).null_count

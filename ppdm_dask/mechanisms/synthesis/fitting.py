@@ -5,6 +5,7 @@ through the accountant, and every decision is taken on those answers. docs/proof
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 from ppdm_dask.columns.choosing import check_parsed, find_row_numbers
 from ppdm_dask.columns.encoding import Encoding
 from ppdm_dask.columns.kinds import Number, Style
-from ppdm_dask.columns.private_fit import fit_privately, layout_of, unnamed
+from ppdm_dask.columns.private_fit import find_moved, fit_privately, layout_of, unnamed
 from ppdm_dask.columns.roles import Roles
 from ppdm_dask.columns.tally import Noisy
 from ppdm_dask.errors import RiskTooHigh
@@ -42,6 +43,7 @@ class People(NamedTuple):
     sample: Sample
     day: int
     unmatched: Array
+    moved: Sequence[str] = ()  # Numbers that have left the key's range, and aren't clipped to it.
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +72,9 @@ class Fitter:
         self._check_enough(tally.people, len(kinds))
         if recipe:
             self._check_parsed(plan, sample, tally)
-            return People(roles, plan, recipe.encoding, None, sample, day, unmatched), tally
+            moved = find_moved(sample.rows, recipe.encoding, tally)
+            encoding = recipe.encoding.without_bounds(moved)
+            return People(roles, plan, encoding, None, sample, day, unmatched, moved), tally
 
         kinds, scales = fit_privately(sample.rows, kinds, style, tally)
         as_is = [kind for kind in kinds if kind.name in roles.private]
@@ -80,7 +84,7 @@ class Fitter:
         return People(roles, plan, encoding, scales, sample, day, unmatched), tally
 
     def fit(self, people: People, tally: Noisy, most_groups: int | None) -> Model:
-        roles, _, encoding, scales, sample, day, _ = people
+        roles, _, encoding, scales, sample, day, _, moved = people
         if not any(kind.varies for kind in encoding.columns):
             self._check_enough(tally.people / 5, len(roles.private))  # Noise may hide what varies.
             raise roles.nothing_to_cluster()
@@ -107,7 +111,8 @@ class Fitter:
         except TooFewPeople:
             raise self._too_few(len(encoding.columns)) from None
         rows = round(tally.people / sample.rate)
-        return Model(self.batch.fresh.tag("batch", self.accountant.batch), mixture, rows, kept, day)
+        name = self.batch.fresh.tag("batch", self.accountant.batch)
+        return Model(name, mixture, rows, kept, day, list(moved))
 
     def _count(self, people: int, roughly: float) -> Noisy:
         count, _ = Noisy(max(roughly, 1), self.accountant).count("people", people, 1, 1 / 25)

@@ -40,8 +40,7 @@ def label_everyone(data: Dataset, batch: Batch, labels: Labels, linker: Linker) 
     assert batch.recipe
     plan, encoding = batch.recipe.plan, batch.recipe.encoding
     batch.recipe.check_columns(data.tables, data.schema, plan.private)
-    labeller, names, found = _learn(batch, encoding, labels)
-    label = _Labelling(encoding, labeller, names, linker)
+    label, found = _learn(batch, encoding, labels, linker)
     if plan.reshapes or (data.census.rows_per_person > 1 and linker.is_by(data.person)):
         carried = [name for name in linker.columns if name not in encoding.sources]
         everyone = Everyone.of(data, Summariser.for_each(data, plan, data.person, carried))
@@ -97,7 +96,9 @@ def _choose(tokens: Tokens, batches: Array, block: Block) -> _Chosen:
     return _Chosen(rows, dict(zip(keys, counts.tolist(), strict=True)), int((~is_ours).sum()))
 
 
-def _learn(batch: Batch, encoding: Encoding, labels: Labels) -> tuple[Labeller, pa.Array, Linked]:
+def _learn(
+    batch: Batch, encoding: Encoding, labels: Labels, linker: Linker
+) -> tuple["_Labelling", Linked]:
     """Draws the labelled rows again, from the fits in the ledger, and learns where labels lie."""
     assert batch.ledger
     entries = sorted((e for e in batch.ledger.entries() if e.batch), key=lambda e: str(e.batch))
@@ -122,13 +123,15 @@ def _learn(batch: Batch, encoding: Encoding, labels: Labels) -> tuple[Labeller, 
     labelled, drawn = np.empty((len(row), len(encoding.names)), encoding.dtype), []
     for at, count in zip(*np.unique_counts(place), strict=True):
         model = Model.restore(batch.ledger.fit_of(entries[at]))
+        encoding = encoding.without_bounds(model.moved)
         synthesizer = Synthesizer.of(model, encoding, batch.secret)
         labelled[place == at] = synthesizer.at(row[place == at])
         drawn.append(synthesizer.first(DRAWN_ROWS * int(count) // len(row) + 1))
     counts = np.array([chosen.counts[name] for name in names])
     labeller = fit_labeller(labelled, codes, np.vstack(drawn), batch.secret.rng("link"), counts)
     kind = value_type(labels.table.schema.field(labels.columns[1]).type)
-    return labeller, pa.array(names, kind), Linked(strangers=chosen.strangers, conflicts=conflicts)
+    labelling = _Labelling(encoding, labeller, pa.array(names, kind), linker)
+    return labelling, Linked(strangers=chosen.strangers, conflicts=conflicts)
 
 
 @dataclass(frozen=True, repr=False)

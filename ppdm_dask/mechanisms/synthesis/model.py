@@ -30,6 +30,7 @@ class Model:
     rows: int
     kept: list[Kept]
     day: int  # That recency counts back from.
+    moved: list[str]  # Numbers that had left the key's range, and weren't clipped to it.
 
     def state(self) -> dict[str, Any]:
         kept = [each.state() for each in self.kept]
@@ -38,9 +39,8 @@ class Model:
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Model":
         kept = list(map(Kept.restore, state["kept"]))
-        return cls(
-            state["name"], Mixture.restore(state["mixture"]), state["rows"], kept, state["day"]
-        )
+        mixture = Mixture.restore(state["mixture"])
+        return cls(state["name"], mixture, state["rows"], kept, state["day"], state["moved"])
 
 
 @dataclass(frozen=True, repr=False)

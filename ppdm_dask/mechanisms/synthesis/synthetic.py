@@ -85,9 +85,8 @@ class Synthetic(Mechanism):
         ):
             model = Model.restore(batch.ledger.fit_of(last))
             sample, day, unmatched = rows.summarise(recipe.plan, model.day)
-            people = People(
-                rows.data.roles, recipe.plan, recipe.encoding, None, sample, day, unmatched
-            )
+            encoding = recipe.encoding.without_bounds(model.moved)
+            people = People(rows.data.roles, recipe.plan, encoding, None, sample, day, unmatched)
             return FittedSynthetic(prepared, people, model, self.chain, last.epsilon, spent=0.0)
 
         account.check_affordable()
