@@ -96,7 +96,8 @@ class Profiler:
 
     def _summarise(self, values: dict[str, Array], height: int) -> tuple[Moments, Summary | None]:
         total: Any = None
-        for rows in slabs(height, len(values)):
+        # Factoring a slab costs the cube of its width, however few rows it has.
+        for rows in slabs(height, len(values), 32 * len(values) if self.extra else 0):
             slab = np.stack([column[rows] for column in values.values()], dtype=np.float64).T
             moments = Moments.of(slab)
             complete = moments.count.min() == len(slab)

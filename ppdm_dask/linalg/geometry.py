@@ -23,15 +23,19 @@ def nearest(
 
     The work is done in `dtype`, which by default is the points' own.
     """
-    # A column of ones lets the product add each centre's constant, which saves a sweep.
     weights = np.vstack([-2 * centres.T, squared_norms(centres) + offset]).astype(
         dtype or points.dtype
     )
     labels = np.empty(len(points), np.intp)
-    for rows in slabs(len(points), len(centres)):
-        padded = np.ones((len(weights), rows.stop - rows.start), weights.dtype)
-        padded[:-1] = points[rows].T
-        np.argmin(padded.T @ weights, axis=1, out=labels[rows])
+    for rows in slabs(len(points), max(weights.shape)):
+        if len(centres) < len(weights):
+            scores = points[rows].astype(weights.dtype, copy=False) @ weights[:-1]
+            scores += weights[-1]
+        else:  # A column of ones lets the product add the constants, which saves a sweep.
+            padded = np.ones((len(weights), rows.stop - rows.start), weights.dtype)
+            padded[:-1] = points[rows].T
+            scores = padded.T @ weights
+        np.argmin(scores, axis=1, out=labels[rows])
     return labels
 
 
