@@ -44,5 +44,6 @@ class Bounds(BaseModel, frozen=True, defer_build=True):
         """The tamed values, and how many were wild."""
         if not len(values) or self.admits(*(float(f.reduce(values)) for f in (np.fmin, np.fmax))):
             return values, 0
-        wild = np.abs(values - self.median) > self.reach
+        # Rounded just as in `admits`, or one wild value would make those on the edge wild too.
+        wild = (values < self.median - self.reach) | (values > self.median + self.reach)
         return np.where(wild, np.clip(values, self.low, self.high), values), int(wild.sum())

@@ -23,6 +23,7 @@ from scipy.optimize import linear_sum_assignment
 from ppdm_dask import Job, RiskTooHigh, RunError, release
 from ppdm_dask.columns.kinds import Date, Number
 from ppdm_dask.columns.tally import Noisy
+from ppdm_dask.columns.wild import Bounds
 from ppdm_dask.engine import Runner
 from ppdm_dask.keys.hashing import position_hashes
 from ppdm_dask.keys.secret import Secret
@@ -266,6 +267,13 @@ def test_a_value_is_read_the_same_way_whatever_is_beside_it(kind, values):
     column = pa.chunked_array([values])
     alone = [kind.read(column[at : at + 1])[0] for at in range(len(values))]
     np.testing.assert_array_equal(kind.read(column), alone)
+
+
+def test_one_wild_value_makes_no_other_wild():
+    for low, high in np.sort(np.random.default_rng(0).uniform(0, 9, (200, 2)).round(1)):
+        bounds = Bounds(median=low / 2 + high / 2, reach=high / 2 - low / 2, low=low, high=high)
+        counts = [bounds.clip(np.array([low, high, *more]))[1] for more in ([], [1e9])]
+        assert counts[1] == counts[0] + 1
 
 
 def test_one_class_too_many_does_not_stop_a_release(make):
