@@ -9,6 +9,7 @@ many senders, to their own bucket. Dask's task-based shuffle is staged for the s
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -96,16 +97,19 @@ def _split(table: pa.Table, bucket_of_row: Array) -> dict[int, list[pa.Table]]:
     if not len(table):
         return {}
     numbers = bucket_of_row.astype(np.min_scalar_type(bucket_of_row.max()))  # For a radix sort.
-    order = np.argsort(numbers, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
-    table = table.combine_chunks()
+    if (numbers[1:] < numbers[:-1]).any():
+        order = np.argsort(numbers, kind="stable")
+        table, numbers = table.take(order), numbers[order]
+    edges = [0, *np.flatnonzero(np.diff(numbers)) + 1, len(table)]
+    [batch] = table.combine_chunks().to_batches()
     coded = [at for at, kind in enumerate(table.schema.types) if pa.types.is_dictionary(kind)]
     parcels = {}
-    for rows in groups:
-        parcel = table.take(rows)  # A copy, where a pickled slice would carry the whole table.
+    for start, stop in pairwise(edges):
+        # A copy, where a pickled slice would carry the whole table.
+        parcel = pa.Table.from_batches([pa.concat_batches([batch[start:stop]])])
         for at in coded:
             parcel = parcel.set_column(at, parcel.field(at), _pruned(parcel.column(at).chunk(0)))
-        parcels[int(numbers[rows[0]])] = [parcel]
+        parcels[int(numbers[start])] = [parcel]
     return parcels
 
 

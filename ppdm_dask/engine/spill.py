@@ -1,9 +1,10 @@
 """Where a shuffle on one machine keeps its parcels.
 
 Dask's own `disk` shuffle holds 1 GB in memory first, and a killed run leaves its files behind.
-This file has no name, so the system frees it however the process ends.
+These files have no names, so the system frees them however the process ends.
 """
 
+import io
 import pickle
 import tempfile
 import threading
@@ -18,45 +19,76 @@ import pyarrow as pa
 
 from ppdm_dask.errors import RunError
 
+FILES = 16  # Senders take turns among them, so that threads seldom wait for one another.
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A table as one buffer. Arrow's own pickle has two for each column, and is far slower."""
+        if not isinstance(value, pa.Table):
+            return NotImplemented
+        stream = pa.BufferOutputStream()
+        with pa.ipc.new_stream(stream, value.schema) as writer:
+            writer.write_table(value)
+        return _table, (stream.getvalue(),)
+
+
+def _table(buffer: pa.Buffer) -> pa.Table:
+    return pa.ipc.open_stream(buffer).read_all()
+
+
+class _File:
+    def __init__(self, folder: str) -> None:
+        self.stream, self.lock = tempfile.TemporaryFile(dir=folder), threading.Lock()  # noqa: SIM115
+
+    def append(self, value: Any) -> int:
+        """Returns the value's offset. Its arrays go straight from memory to the file."""
+        buffers: list[pickle.PickleBuffer] = []
+        outline = io.BytesIO()
+        _Pickler(outline, 5, buffer_callback=buffers.append).dump(value)
+        frames = [buffer.raw() for buffer in buffers]
+        with self.lock:
+            offset = self.stream.seek(0, 2)
+            pickle.dump((outline.getvalue(), [len(frame) for frame in frames]), self.stream)
+            self.stream.writelines(frames)
+            self.stream.flush()
+        return offset
+
+    def read(self, offset: int) -> Any:
+        with self.lock:
+            self.stream.seek(offset)
+            outline, sizes = pickle.load(self.stream)
+            buffers = [pa.allocate_buffer(size) for size in sizes]
+            for buffer in buffers:
+                self.stream.readinto(buffer)
+        return pickle.loads(outline, buffers=buffers)
+
 
 class Spill:
     def __init__(self) -> None:
         self._folder = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
         try:
-            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            self._files = [_File(self._folder) for _ in range(FILES)]
         except OSError as error:
             raise self._failure(error) from None
         self._lock = threading.Lock()
         # For each bucket, pairs of a sender and a place. Packed, as every parcel has one.
         self._places: dict[int, array[int]] = defaultdict(partial(array, "q"))
 
-    def store(self, value: Any) -> int:
-        """Write a value, and return its place. Its arrays go straight from memory to the file."""
-        buffers: list[pickle.PickleBuffer] = []
-        outline = pickle.dumps(value, 5, buffer_callback=buffers.append)
-        frames = [buffer.raw() for buffer in buffers]
-        with self._lock:
-            try:
-                place = self._file.seek(0, 2)
-                pickle.dump((outline, [len(frame) for frame in frames]), self._file)
-                self._file.writelines(frames)
-                self._file.flush()
-            except OSError as error:
-                raise self._failure(error) from None
-        return place
+    def store(self, value: Any, sender: int = 0) -> int:
+        """Write a value, and return its place."""
+        try:
+            return self._files[sender % FILES].append(value) * FILES + sender % FILES
+        except OSError as error:
+            raise self._failure(error) from None
 
     def load(self, place: int) -> Any:
-        with self._lock:
-            self._file.seek(place)
-            outline, sizes = pickle.load(self._file)
-            buffers = [pa.allocate_buffer(size) for size in sizes]
-            for buffer in buffers:
-                self._file.readinto(buffer)
-        return pickle.loads(outline, buffers=buffers)
+        offset, file = divmod(place, FILES)
+        return self._files[file].read(offset)
 
     def put(self, sender: int, parcels: dict[int, Any]) -> None:
         for bucket, parcel in parcels.items():
-            place = self.store(parcel)
+            place = self.store(parcel, sender)
             with self._lock:
                 self._places[bucket].extend((sender, place))
 
@@ -66,8 +98,9 @@ class Spill:
         return [self.load(place) for _, place in sorted(zip(pairs[::2], pairs[1::2], strict=True))]
 
     def close(self) -> None:
-        with suppress(OSError):  # On a full disk, it would fail to write what nobody will read.
-            self._file.close()
+        for file in self._files:
+            with suppress(OSError):  # On a full disk, it would fail to write what nobody will read.
+                file.stream.close()
 
     def _failure(self, error: OSError) -> RunError:
         return RunError(

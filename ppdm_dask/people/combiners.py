@@ -38,7 +38,9 @@ class Groups:
             again = ordered.argsort(kind="stable")
             order, ordered = order[again], ordered[again]
         is_first = np.append(True, ordered[1:] != ordered[:-1])[: len(people)]
-        self.people, self.of_row = ordered[is_first], np.empty(len(people), np.intp)
+        starts = np.flatnonzero(is_first)
+        self.people, self.sizes = ordered.take(starts), narrow(np.diff(starts, append=len(people)))
+        self.of_row = np.empty(len(people), np.intp)
         self.of_row[order] = is_first.cumsum() - 1
 
     def __len__(self) -> int:
@@ -47,8 +49,8 @@ class Groups:
     def sum(self, values: Array) -> Array:
         return np.bincount(self.of_row, values, len(self))
 
-    def count(self, weights: Array | None = None) -> Array:
-        return narrow(np.bincount(self.of_row, weights, len(self)))
+    def count(self, weights: Array) -> Array:
+        return narrow(self.sum(weights))
 
     def extreme(self, which: np.ufunc, values: Array) -> Array:
         """`which` is such as `np.fmin`."""
@@ -75,6 +77,13 @@ def narrow(counts: Array) -> Array:
     return counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
 
 
+@np.errstate(invalid="ignore")
+def narrow_if_whole(values: Array) -> Array:
+    """As for counts, if nothing is lost by it: seconds and quantities are mostly whole."""
+    counts = values.astype(np.uint32)
+    return narrow(counts) if np.array_equal(counts, values) else values
+
+
 class Combiner(ABC):
     @abstractmethod
     def of(self, rows: pa.Table, groups: Groups) -> State: ...
@@ -90,7 +99,7 @@ class Combiner(ABC):
 @dataclass(frozen=True)
 class Count(Combiner):
     def of(self, rows: pa.Table, groups: Groups) -> State:
-        return [groups.count()]
+        return [groups.sizes]
 
     def combine(self, state: State, groups: Groups) -> State:
         return [groups.count(np.asarray(state[0]))]
@@ -107,14 +116,14 @@ class Sum(Combiner):
         values = np.asarray(rows[self.column], np.float64)
         absent = np.isnan(values)
         if not absent.any():
-            return [groups.sum(values), groups.count()]
+            return [narrow_if_whole(groups.sum(values)), groups.sizes]
         return [groups.sum(np.where(absent, 0, values)), groups.count(~absent)]
 
     def combine(self, state: State, groups: Groups) -> State:
         return [groups.sum(np.asarray(state[0])), groups.count(np.asarray(state[1]))]
 
     def finish(self, state: State) -> Sequence[Any]:
-        return [np.asarray(state[0])]
+        return [np.asarray(state[0], np.float64)]
 
 
 @dataclass(frozen=True)
@@ -166,10 +175,13 @@ class Extreme(Combiner):
     which: np.ufunc  # `np.fmin` or `np.fmax`, which pass over NaN.
 
     def of(self, rows: pa.Table, groups: Groups) -> State:
-        return self.combine([rows[self.column]], groups)
+        return self.combine([narrow_if_whole(np.asarray(rows[self.column], np.float64))], groups)
 
     def combine(self, state: State, groups: Groups) -> State:
-        return [groups.extreme(self.which, np.asarray(state[0], np.float64))]
+        return [groups.extreme(self.which, np.asarray(state[0]))]
+
+    def finish(self, state: State) -> Sequence[Any]:
+        return [np.asarray(state[0], np.float64)]
 
 
 @dataclass(frozen=True)
@@ -238,9 +250,9 @@ class CountValues(Combiner):
 
     def of(self, rows: pa.Table, groups: Groups) -> State:
         cells = np.asarray(rows[self.column], np.intp) * len(groups) + groups.of_row
-        return list(
-            narrow(np.bincount(cells, None, self.values * len(groups))).reshape(self.values, -1)
-        )
+        counts = np.zeros(self.values * len(groups), groups.sizes.dtype)
+        np.add.at(counts, cells, counts.dtype.type(1))
+        return list(counts.reshape(self.values, -1))
 
     def combine(self, state: State, groups: Groups) -> State:
         return [groups.count(np.asarray(counts)) for counts in state]
