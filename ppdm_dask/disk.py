@@ -4,7 +4,7 @@ import errno
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 DRAFT = ".ppdm-draft-"
 NO_HARD_LINKS = (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EMLINK)
@@ -31,6 +31,13 @@ def make_folders(path: str) -> None:
         make_folders(above)
         os.makedirs(path, exist_ok=True)
         flush_folder(above)
+
+
+def start_flushing(path: str) -> None:
+    """Linux takes this advice to start writing the file out, so the flush at the end is short."""
+    if hasattr(os, "posix_fadvise"):
+        with _opened(path) as file, suppress(OSError):
+            os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def flush_file(path: str) -> None:
@@ -68,8 +75,8 @@ def _name_unless_taken(draft: str, path: str) -> None:
 
 
 @contextmanager
-def _opened(folder: str) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _opened(path: str) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         yield descriptor
     finally:

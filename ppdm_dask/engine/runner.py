@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import dask.threaded
+import pyarrow as pa
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
@@ -120,7 +121,9 @@ class Runner:
         """Run a graph. This is a Dask scheduler, so any collection can be computed with it."""
         # Leaving the pool waits for running tasks, so none writes after a failure is cleared up.
         with ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT) as pool:
-            return list(dask.threaded.get(graph, keys, pool=pool))
+            results = list(dask.threaded.get(graph, keys, pool=pool))
+        pa.default_memory_pool().release_unused()  # NumPy, which works next, can't reuse it.
+        return results
 
     @contextmanager
     def counting(self, title: str, total: int) -> Iterator[Advance]:

@@ -7,6 +7,7 @@ fills only a bin or two, such as a date, is then looked at more and more closely
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +21,7 @@ OCTAVES = 1000  # On each side of 1. Anything smaller is 0, and anything larger 
 PRECISION = 2.0**-44  # Values that differ by less than this part of their size are the same.
 CERTAIN = 4.2  # Deviations of noise, past which one bin among dozens is believed.
 MAGNITUDES, TAILS, ZOOMS = 0.45, 0.25, 0.3  # Parts of the share. Zooms seldom need all theirs.
+THREADS = 2
 ZOOM_BINS = 64
 MOST_ZOOMS = 12
 HUMP = np.array([0.5, 0.85, 1, 0.85, 0.5])  # How skewed amounts spread over octaves.
@@ -120,7 +122,8 @@ def outline(
     columns: Sequence[Amounts], people: float, accountant: Accountant, share: float
 ) -> list[Outline]:
     """Each column's outline, for at most `share` of the budget."""
-    cells = [_cells(column) for column in columns]
+    with ThreadPoolExecutor(THREADS) as pool:
+        cells = list(pool.map(_cells, columns))
     sizes = [_MISSING + 1 + len(_families(column)) for column in columns]
     first, sigma = noisy_counts("magnitudes", cells, sizes, accountant, MAGNITUDES * share)
     shown = [counts > CERTAIN * sigma for counts in first]

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError, model_validator
 
+from ppdm_dask import disk
 from ppdm_dask.arrow import plain, value_type
 from ppdm_dask.errors import InputError, listed, reporting_store_failures
 from ppdm_dask.location import Location
@@ -107,7 +108,10 @@ def write_part(folder: Location, tag: str, table: pa.Table, dense: Collection[st
             write_statistics=False,
             write_page_checksum=True,
         )
-        return {name: Part(file.tell(), len(table))}
+        size = file.tell()
+    if folder.is_local:
+        disk.start_flushing((folder / name).path)
+    return {name: Part(size, len(table))}
 
 
 def _fresh(field: pa.Field, dense: Collection[str]) -> pa.Field:

@@ -11,7 +11,7 @@ from ppdm_dask.arrow import TEXT_TYPES, compact, value_type, whole
 from ppdm_dask.errors import InputError
 
 BLOCK_ROWS = 2**19
-BLOCK_BYTES = 2**26
+BLOCK_BYTES = 2**25
 HELD_BYTES = 2**27
 PLAIN_TEXT_ROWS = 2**13  # Text that arrives decoded is read this many rows at a time.
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -36,7 +36,8 @@ def regrouped(tables: Iterable[pa.Table], rows: int, most_bytes: float = inf) ->
             part = table.slice(0, min(rows - held_rows, len(table)))
             table = table.slice(len(part), len(table) - len(part))
             held.append(part)
-            held_rows, held_bytes = held_rows + len(part), held_bytes + part.nbytes
+            held_rows += len(part)
+            held_bytes += part.nbytes if held_rows < rows else 0  # Slow, for a wide table.
             if held_rows == rows or held_bytes >= most_bytes:
                 yield _joined(held)
                 held_rows = held_bytes = 0

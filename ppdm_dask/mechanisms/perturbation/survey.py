@@ -11,6 +11,7 @@ import pyarrow as pa
 from ppdm_dask.columns import names
 from ppdm_dask.columns.choosing import choose_kinds, kind_by_type, refuse_unparsed
 from ppdm_dask.columns.kinds import Kind, Log, Number
+from ppdm_dask.columns.kinds.category import MOST_NAMED
 from ppdm_dask.columns.pins import check_all_match
 from ppdm_dask.columns.profile import Profile, Profiler
 from ppdm_dask.columns.roles import Roles
@@ -114,6 +115,8 @@ class Survey:
             profile = table.reduce("Profiling again", [*columns, *population.person.columns], again)
         for kind in kinds:
             refuse_unparsed(kind, profile.unparsed.get(kind.name, 0) / profile.rows)
+        # Categories may have made the rows far wider than the sample was drawn for.
+        sample = sample.first(_sample_size(batch, _encoded_width(kinds, profile) // 2))
         plan = plan or Plan(tables=[TablePlan(as_is=[kind.name for kind in kinds])])
         return cls(data, batch, population, plan, roles, kinds, profile, sample.rows, sample.people)
 
@@ -187,6 +190,11 @@ def _plan(data: Dataset, batch: Batch) -> tuple[Roles, Plan | None, list[Kind] |
 def _unbounded(kind: Kind) -> Kind:
     """As it is profiled. The reason for choosing it changes nothing there."""
     return kind.but(why="", **({"bounds": None} if isinstance(kind, Number) else {}))
+
+
+def _encoded_width(kinds: Sequence[Kind], profile: Profile) -> int:
+    counted = (profile.commonest.get(kind.name) for kind in kinds)
+    return sum(min(len(each.counts), MOST_NAMED["onehot"] + 1) if each else 1 for each in counted)
 
 
 def _sample_size(batch: Batch, columns: int) -> int:

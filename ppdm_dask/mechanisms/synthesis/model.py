@@ -99,7 +99,7 @@ class PartWriter:
         """The chunks of each file."""
         each, model = self.synthesizer.chunk_rows, self.synthesizer.model
         text = sum(kept.width for kept in model.kept)
-        width = len(self.synthesizer.encoding.names) * 2 + text // 4
+        width = len(self.synthesizer.encoding.names) + text // 4
         step, chunks = max(block_rows(0, width) // each, 1), math.ceil(model.rows / each)
         return [range(start, min(start + step, chunks)) for start in range(0, chunks, step)]
 
