@@ -14,7 +14,7 @@ from ppdm_dask.columns.pins import Pins
 from ppdm_dask.columns.roles import IDENTIFIER, Roles
 from ppdm_dask.columns.spelling import (
     ANY_DATE,
-    EVIDENT,
+    CONVINCING,
     MOST_UNPARSED,
     Text,
     nearly_all,
@@ -110,7 +110,7 @@ def check_parsed(sample: pa.Table, kinds: Sequence[Kind], tally: Tally) -> None:
     exact = [kind.unparsed(sample[kind.name]) for kind in parsed]
     counts, noise = tally.count("unparsed values", exact, math.sqrt(len(parsed)), 1 / 20)
     for kind, count in zip(parsed, counts, strict=True):
-        refuse_unparsed(kind, (count - EVIDENT * noise) / tally.people)
+        refuse_unparsed(kind, (count - CONVINCING * noise) / tally.people)
 
 
 def refuse_unparsed(kind: Kind, share: float) -> None:
@@ -185,7 +185,7 @@ def _count_shapes(text: pa.Array, people: Array) -> Array:
 
 def _findings(counts: Array, noise: float) -> set[str]:
     (dates, numbers, emails, _), (distinct, in_handful) = counts[:4], counts[4:]
-    present, doubt = counts[:4].sum(), EVIDENT * noise
+    present, doubt = counts[:4].sum(), CONVINCING * noise
     findings = {
         "dates": nearly_all(dates, present, noise),
         "numbers": nearly_all(numbers, present, noise),

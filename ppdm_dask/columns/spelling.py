@@ -27,7 +27,7 @@ from ppdm_dask.summary import Array
 
 Text = tuple[pa.Array, Array]  # Distinct values, and how many people have each.
 
-EVIDENT = 3.5  # Deviations of the noise.
+CONVINCING = 3.5  # Deviations of the noise.
 STRAY = 0.05  # The part of a column that may be spelled some other way.
 MOST_UNPARSED = 0.1
 
@@ -89,7 +89,7 @@ def spell_dates_as_numbers(columns: Mapping[str, Array], tally: Tally) -> list[K
 
 
 def nearly_all(count: float, among: float, noise: float) -> bool:
-    doubt = EVIDENT * noise
+    doubt = CONVINCING * noise
     return bool(count > max(doubt, among / 2) and among - count <= STRAY * among + 2 * doubt)
 
 
@@ -127,7 +127,7 @@ def _count_numbers(text: pa.Array, people: Array) -> Array:
 def _suffixed(name: str, counts: Array, noise: float) -> Kind:
     """Numbers with several suffixes, or among much other text, are a category."""
     commonest = int(counts.sum(axis=1).argmax())
-    evident = np.where(counts > EVIDENT * noise, counts, 0)
+    evident = np.where(counts > CONVINCING * noise, counts, 0)
     others = evident[1:].sum() - evident[commonest].sum() * bool(commonest) + evident[0, 1]
     if others > MOST_UNPARSED * max(counts[commonest].sum(), evident.sum()):
         return Category(name=name)
@@ -191,7 +191,7 @@ def _date(name: str, counts: Array, noise: float) -> Kind:
     commonest = int(counts.sum(axis=1).argmax())
     format = list(DATE_PATTERNS)[commonest]
     if format in _DAY_FIRST:
-        day, month, _ = np.where(counts[commonest] > EVIDENT * noise, counts[commonest], 0)
+        day, month, _ = np.where(counts[commonest] > CONVINCING * noise, counts[commonest], 0)
         if not (day or month) or min(day, month) > STRAY * max(day, month):
             options = (f"date:format={each}" for each in (format, _month_first(format)))
             raise _ambiguous(name, "dates that may be day first or month first", *options)

@@ -8,7 +8,7 @@ from statistics import stdev
 from typing import TYPE_CHECKING
 
 from ppdm_dask.commands.judging import Judge, provenance
-from ppdm_dask.commands.opening import Inputs, dataset, settle
+from ppdm_dask.commands.opening import Located, dataset, settle
 from ppdm_dask.commands.owner import OwnerFiles, save
 from ppdm_dask.engine import connect
 from ppdm_dask.errors import InputError, PpdmError, RiskTooHigh, reporting_store_failures
@@ -58,7 +58,7 @@ def compare(
         'synthesize'
     """
     job, secret = (job or Job()).updated(budget=None), Secret.from_seed(seed)
-    inputs = Inputs.locate(source, job)
+    inputs = Located.locate(source, job)
     wanted = [methods] if isinstance(methods, str) else methods or [*USUAL_METHODS, job.method]
     specs = {str(Chain.parse(method)): method for method in wanted}
     _check_options(list(_mechanisms(specs).values()), job, repeats)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ppdm_dask.columns.profile import Profiler
-from ppdm_dask.commands.opening import Inputs, dataset, settle
+from ppdm_dask.commands.opening import Located, dataset, settle
 from ppdm_dask.commands.pinning import job_file
 from ppdm_dask.engine import connect
 from ppdm_dask.errors import ColumnError, InputError, reporting_store_failures
@@ -44,7 +44,7 @@ def inspect(
         [('customer_id', None), ('age', 'number'), ('income', 'log')]
     """
     job, secret, doubt = job or Job(), Secret.from_seed(0), None
-    inputs = Inputs.locate(source, job)
+    inputs = Located.locate(source, job)
     file = None if write_job is None else Location.parse(write_job)
     if file and (file.exists() or any(each.overlaps(file) for each in inputs.sources)):
         raise InputError(f"{file} exists, or is in the source. Give --write-job a new file.")

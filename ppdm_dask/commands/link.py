@@ -12,7 +12,7 @@ from ppdm_dask.columns.choosing import kind_by_type
 from ppdm_dask.columns.kinds import Kind
 from ppdm_dask.columns.pins import Pins
 from ppdm_dask.columns.values import family_of
-from ppdm_dask.commands.opening import Inputs, dataset, read_key
+from ppdm_dask.commands.opening import Located, dataset, read_key
 from ppdm_dask.commands.owner import OwnerFiles, save
 from ppdm_dask.engine import connect
 from ppdm_dask.errors import InputError, reporting_store_failures
@@ -70,7 +70,7 @@ def link(
         12.4
     """
     job = Job(key=key, report=report or (), join=join, where=where, as_of=as_of)
-    inputs, labelled, target = Inputs.locate(source, job), locate(labels), Location.parse(out)
+    inputs, labelled, target = Located.locate(source, job), locate(labels), Location.parse(out)
     files = OwnerFiles.of(job, target, *inputs.sources, labelled)
     staging = staging_for(target, "linked labels", overwrite, *inputs.sources, labelled)
     secret, recipe = read_key(Location.parse(key))

@@ -33,13 +33,13 @@ def read_key(file: Location) -> tuple[Secret, Recipe]:
 
 
 @dataclass(frozen=True, repr=False)
-class Inputs:
+class Located:
     """SOURCE and the joined tables, found but not yet read."""
 
     sources: Sequence[Source]
 
     @classmethod
-    def locate(cls, source: SourceLike, job: Job) -> "Inputs":
+    def locate(cls, source: SourceLike, job: Job) -> "Located":
         return cls([locate(source, job.where), *map(locate, job.join)])
 
     def open(self, runner: Runner, stack: ExitStack) -> list[Table]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from dask.delayed import Delayed
 
 from ppdm_dask.columns.encoding import Encoding
-from ppdm_dask.commands.opening import Inputs, dataset, read_key, settle
+from ppdm_dask.commands.opening import Located, dataset, read_key, settle
 from ppdm_dask.engine import connect
 from ppdm_dask.engine.buckets import FAN_OUT
 from ppdm_dask.engine.graph import Graph
@@ -60,7 +60,7 @@ def read(
     secret, recipe = read_key(key) if key and key.exists() else (Secret.from_seed(0), None)
     with ExitStack() as stack:
         runner = stack.enter_context(connect(job.scheduler, client))
-        tables = Inputs.locate(source, job).open(runner, stack)
+        tables = Located.locate(source, job).open(runner, stack)
         job = settle(tables, job, recipe)
         data, batch = (
             dataset(tables, job, secret, recipe),

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ppdm_dask.commands.judging import Judge, provenance
-from ppdm_dask.commands.opening import Inputs, dataset, read_key, settle
+from ppdm_dask.commands.opening import Located, dataset, read_key, settle
 from ppdm_dask.commands.owner import OwnerFiles, save
 from ppdm_dask.engine import connect
 from ppdm_dask.errors import InputError, RiskTooHigh, RunError, reporting_store_failures
@@ -60,7 +60,7 @@ def release(
         1.0
     """
     job, target = job or Job(), Location.parse(dest)
-    inputs = Inputs.locate(source, job)
+    inputs = Located.locate(source, job)
     files = OwnerFiles.of(job, target, *inputs.sources, is_release=True)
     staging = staging_for(target, "release", job.overwrite, *inputs.sources)
     if job.pseudonym and not files.key:

@@ -34,7 +34,7 @@ def fit_chain(chain: Chain, after: Callable[[Chain], Rows], inputs: Inputs, secr
         inputs = Inputs.named(step.output_names(inputs.names))
 
 
-class InMemory:
+class MatrixRows:
     """The rows of a matrix, after some steps."""
 
     def __init__(self, matrix: Array, secret: Secret, steps: Chain) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ppdm_dask.arrow import compact, whole
-from ppdm_dask.people.combiners import Combiner, Groups, State
+from ppdm_dask.people.combiners import ByPerson, Combiner, State
 from ppdm_dask.summary import Array
 
 ROWS_BEFORE_COMBINING = 2**18
@@ -22,14 +22,14 @@ class Aggregation:
 
     def of(self, rows: pa.Table, people: Array) -> pa.Table:
         """The states of a block, in which `people` are the hashes of the rows' persons."""
-        groups = Groups(people)
+        groups = ByPerson(people)
         return _packed(groups, [combiner.of(rows, groups) for combiner in self.combiners])
 
     def combine(self, tables: Sequence[pa.Table]) -> pa.Table:
         if len(tables) == 1:
             return tables[0]
         table = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
-        groups = Groups(table["person"].to_numpy())
+        groups = ByPerson(table["person"].to_numpy())
         return _packed(groups, self._each(table, lambda c, state: c.combine(state, groups)))
 
     def finish(self, table: pa.Table) -> tuple[Array, list[Any]]:
@@ -71,7 +71,7 @@ def _compacted(column: Any) -> Any:
     return compact(whole(column)) if is_coded else column
 
 
-def _packed(groups: Groups, states: Sequence[State]) -> pa.Table:
+def _packed(groups: ByPerson, states: Sequence[State]) -> pa.Table:
     columns = {
         f"{i}.{j}": _compacted(column)
         for i, state in enumerate(states)

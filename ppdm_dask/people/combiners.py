@@ -23,7 +23,7 @@ MOST_DISTINCT = 100_000  # A count of distinct values stops here, so that no per
 DIGIT_BITS = 26  # Float64 then holds the exact sum of a hundred million digits.
 
 
-class Groups:
+class ByPerson:
     """Rows, grouped by their person."""
 
     def __init__(self, people: Array) -> None:
@@ -86,10 +86,10 @@ def narrow_if_whole(values: Array) -> Array:
 
 class Combiner(ABC):
     @abstractmethod
-    def of(self, rows: pa.Table, groups: Groups) -> State: ...
+    def of(self, rows: pa.Table, groups: ByPerson) -> State: ...
 
     @abstractmethod
-    def combine(self, state: State, groups: Groups) -> State: ...
+    def combine(self, state: State, groups: ByPerson) -> State: ...
 
     def finish(self, state: State) -> Sequence[Any]:
         """One column or more, in NumPy or Arrow."""
@@ -98,10 +98,10 @@ class Combiner(ABC):
 
 @dataclass(frozen=True)
 class Count(Combiner):
-    def of(self, rows: pa.Table, groups: Groups) -> State:
+    def of(self, rows: pa.Table, groups: ByPerson) -> State:
         return [groups.sizes]
 
-    def combine(self, state: State, groups: Groups) -> State:
+    def combine(self, state: State, groups: ByPerson) -> State:
         return [groups.count(np.asarray(state[0]))]
 
     def finish(self, state: State) -> Sequence[Any]:
@@ -112,14 +112,14 @@ class Count(Combiner):
 class Sum(Combiner):
     column: str
 
-    def of(self, rows: pa.Table, groups: Groups) -> State:
+    def of(self, rows: pa.Table, groups: ByPerson) -> State:
         values = np.asarray(rows[self.column], np.float64)
         absent = np.isnan(values)
         if not absent.any():
             return [narrow_if_whole(groups.sum(values)), groups.sizes]
         return [groups.sum(np.where(absent, 0, values)), groups.count(~absent)]
 
-    def combine(self, state: State, groups: Groups) -> State:
+    def combine(self, state: State, groups: ByPerson) -> State:
         return [groups.sum(np.asarray(state[0])), groups.count(np.asarray(state[1]))]
 
     def finish(self, state: State) -> Sequence[Any]:
@@ -143,7 +143,7 @@ class Reproducible(Combiner):
 
     plain: Sum
 
-    def of(self, rows: pa.Table, groups: Groups) -> State:
+    def of(self, rows: pa.Table, groups: ByPerson) -> State:
         values = np.asarray(rows[self.plain.column], np.float64)
         present = np.isfinite(values)
         values = np.where(present, values, 0)
@@ -156,7 +156,7 @@ class Reproducible(Combiner):
             rest = (rest - digits) * 2.0**DIGIT_BITS
         return [groups.count(present), top, *sums]
 
-    def combine(self, state: State, groups: Groups) -> State:
+    def combine(self, state: State, groups: ByPerson) -> State:
         counts, tops, *digits = map(np.asarray, state)
         top = groups.extreme(np.fmax, tops)
         lower = top[groups.of_row] - tops
@@ -174,10 +174,10 @@ class Extreme(Combiner):
     column: str
     which: np.ufunc  # `np.fmin` or `np.fmax`, which pass over NaN.
 
-    def of(self, rows: pa.Table, groups: Groups) -> State:
+    def of(self, rows: pa.Table, groups: ByPerson) -> State:
         return self.combine([narrow_if_whole(np.asarray(rows[self.column], np.float64))], groups)
 
-    def combine(self, state: State, groups: Groups) -> State:
+    def combine(self, state: State, groups: ByPerson) -> State:
         return [groups.extreme(self.which, np.asarray(state[0]))]
 
     def finish(self, state: State) -> Sequence[Any]:
@@ -192,12 +192,12 @@ class Pick(Combiner):
     by: Sequence[str] = ()
     skip_missing: bool = False  # Whether a row with a value goes before one without.
 
-    def of(self, rows: pa.Table, groups: Groups) -> State:
+    def of(self, rows: pa.Table, groups: ByPerson) -> State:
         values = [rows[name] for name in self.columns]
         absent = [values[0].is_null(nan_is_null=True)] if self.skip_missing else []
         return self.combine([*values, *absent, *(rows[name] for name in self.by)], groups)
 
-    def combine(self, state: State, groups: Groups) -> State:
+    def combine(self, state: State, groups: ByPerson) -> State:
         chosen = groups.first(*map(np.asarray, state[len(self.columns) :]))
         return [column.take(chosen) for column in state]
 
@@ -211,11 +211,11 @@ class Varies(Combiner):
 
     column: str
 
-    def of(self, rows: pa.Table, groups: Groups) -> State:
+    def of(self, rows: pa.Table, groups: ByPerson) -> State:
         hashed = _hashes(rows, self.column)
         return self.combine([hashed, hashed], groups)
 
-    def combine(self, state: State, groups: Groups) -> State:
+    def combine(self, state: State, groups: ByPerson) -> State:
         low, high = map(np.asarray, state)
         return [groups.extreme(np.fmin, low), groups.extreme(np.fmax, high)]
 
@@ -227,12 +227,12 @@ class Varies(Combiner):
 class CountDistinct(Combiner):
     column: str
 
-    def of(self, rows: pa.Table, groups: Groups) -> State:
+    def of(self, rows: pa.Table, groups: ByPerson) -> State:
         hashed = _hashes(rows, self.column)
         present = ~np.isnan(hashed)
         return _sets(groups.of_row[present], hashed[present], len(groups))
 
-    def combine(self, state: State, groups: Groups) -> State:
+    def combine(self, state: State, groups: ByPerson) -> State:
         sets = whole(state[0])
         owners = groups.of_row.repeat(np.asarray(sets.value_lengths()))
         return _sets(owners, np.asarray(sets.flatten()), len(groups))
@@ -248,13 +248,13 @@ class CountValues(Combiner):
     column: str
     values: int
 
-    def of(self, rows: pa.Table, groups: Groups) -> State:
+    def of(self, rows: pa.Table, groups: ByPerson) -> State:
         cells = np.asarray(rows[self.column], np.intp) * len(groups) + groups.of_row
         counts = np.zeros(self.values * len(groups), groups.sizes.dtype)
         np.add.at(counts, cells, counts.dtype.type(1))
         return list(counts.reshape(self.values, -1))
 
-    def combine(self, state: State, groups: Groups) -> State:
+    def combine(self, state: State, groups: ByPerson) -> State:
         return [groups.count(np.asarray(counts)) for counts in state]
 
     def finish(self, state: State) -> Sequence[Any]:

@@ -16,7 +16,7 @@ from ppdm_dask.columns.kinds import Category, Date, Kind, Number, Shares
 from ppdm_dask.columns.kinds.category import MOST_NAMED
 from ppdm_dask.columns.pins import check_all_match, look_up
 from ppdm_dask.columns.private_fit import NOTHING_TO_NAME, amounts_of, with_names
-from ppdm_dask.columns.spelling import EVIDENT, STRAY
+from ppdm_dask.columns.spelling import CONVINCING, STRAY
 from ppdm_dask.columns.tally import Tally
 from ppdm_dask.errors import InputError
 from ppdm_dask.people.aggregation import Aggregation, Partial
@@ -110,12 +110,12 @@ class _Planner:
         exact = np.array([varies.any(axis=0).sum(), len(rows) if known is None else known.sum()])
         exact[1] -= exact[0]  # So that each person is in one of the two counts.
         (repeating, single), noise = self.tally.count("people who repeat", exact, 1, 1 / 20)
-        if repeating <= max(REPEATING * (repeating + single), EVIDENT * noise):
+        if repeating <= max(REPEATING * (repeating + single), CONVINCING * noise):
             return set(columns) if is_asked else None
         counts, noise = self.tally.count(
             "columns that vary", varies.sum(axis=1), math.sqrt(len(columns)), 1 / 50
         )
-        least = max(STRAY * repeating, min(EVIDENT * noise, repeating / 2))
+        least = max(STRAY * repeating, min(CONVINCING * noise, repeating / 2))
         return {name for name, count in zip(columns, counts, strict=True) if count > least}
 
     def _events(

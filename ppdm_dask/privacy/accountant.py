@@ -37,7 +37,7 @@ class Budget:
             raise InputError("Epsilon must be above 0, and delta between 0 and 1.")
 
 
-class Entry(NamedTuple):
+class Question(NamedTuple):
     """One noisy answer, in the accounts."""
 
     name: str
@@ -60,7 +60,7 @@ class Accountant:
     def __init__(self, budget: Budget, secret: Secret, batch: int = 1) -> None:
         self.budget = budget
         self.batch = batch
-        self.entries: list[Entry] = []
+        self.entries: list[Question] = []
         self._secret = secret
         self._thresholds = 0.0
         self._mu_squared = mu_squared(budget) * (1 - 2 * SLACK)
@@ -91,7 +91,7 @@ class Accountant:
         sigma = self.deviation(sensitivity, share)
         first, second = self.uniform(f"noise {len(self.entries)}", 2 * exact.size).reshape(2, -1)
         normal = np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)  # Box and Muller, 1958.
-        self.entries.append(Entry(name, sensitivity, share, sigma))
+        self.entries.append(Question(name, sensitivity, share, sigma))
         grid = 2.0 ** (math.floor(math.log2(sigma)) - GRID_BITS)
         # Adding zero turns -0.0, which would tell the sign before rounding, into 0.0.
         return np.asarray(np.rint((exact + sigma * normal.reshape(exact.shape)) / grid) * grid + 0)

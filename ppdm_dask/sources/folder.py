@@ -14,7 +14,7 @@ from ppdm_dask.sources.files.contents import Contents, File
 from ppdm_dask.sources.files.lake import Lake, check_visible, matching
 from ppdm_dask.sources.files.listing import Listing
 from ppdm_dask.sources.parquet.footers import read_footers
-from ppdm_dask.sources.schema import Layout, Unified, check_one_table
+from ppdm_dask.sources.schema import FileSchema, Unified, check_one_table
 from ppdm_dask.sources.table import Table
 from ppdm_dask.sources.where import Condition, columns_named
 
@@ -90,7 +90,7 @@ class Folder:
             ) from None
 
 
-def _with_partition_columns(contents: Sequence[Contents]) -> list[Layout]:
+def _with_partition_columns(contents: Sequence[Contents]) -> list[FileSchema]:
     """Files with the same columns go on sharing one dictionary of them."""
     shared: dict[tuple[object, ...], dict[str, pa.DataType]] = {}
     layouts = []

@@ -16,7 +16,7 @@ from ppdm_dask.errors import InputError, RunError
 from ppdm_dask.location import Location
 from ppdm_dask.sources.blocks import block_rows, conform
 from ppdm_dask.sources.memory import MemorySource
-from ppdm_dask.sources.schema import Layout, Unified, check_distinct
+from ppdm_dask.sources.schema import FileSchema, Unified, check_distinct
 from ppdm_dask.sources.table import Block, Scan, Source, Table
 
 NAME = "the dataframe"
@@ -96,7 +96,7 @@ class DaskTable(Table):
 
 @dataclass(frozen=True, repr=False)
 class _Survey:
-    layout: Layout
+    layout: FileSchema
     unreadable: dict[str, str]
     rows: int
     size: int
@@ -115,7 +115,7 @@ def _survey(item: tuple[int, Any]) -> list[_Survey]:
     table, unreadable = _to_arrow(frame)
     types = dict(zip(table.column_names, table.schema.types, strict=True))
     blank = frozenset(name for name in types if table[name].null_count == len(table))
-    layout = Layout(f"partition {index}", types, blank, not len(frame))
+    layout = FileSchema(f"partition {index}", types, blank, not len(frame))
     return [_Survey(layout, unreadable, len(frame), table.nbytes, _fingerprint(frame))]
 
 

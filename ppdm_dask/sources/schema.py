@@ -12,7 +12,7 @@ MAX_COLUMNS = 5_000
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileSchema:
     """The columns of one file, or of one partition of a dataframe."""
 
     origin: object
@@ -28,7 +28,7 @@ class Unified:
     blank: frozenset[str]  # Columns that no part has a value for.
 
     @classmethod
-    def of(cls, parts: Sequence[Layout]) -> "Unified":
+    def of(cls, parts: Sequence[FileSchema]) -> "Unified":
         """Every column of every part, each in the narrowest type that holds all its versions."""
         layouts = _distinct(parts)
         guessed: dict[str, pa.DataType] = {}
@@ -63,7 +63,7 @@ def check_distinct(names: Sequence[str], origin: object) -> None:
         raise InputError(f"There are two columns named {twice!r} in {origin}. Rename one.")
 
 
-def check_one_table(parts: Sequence[Layout]) -> None:
+def check_one_table(parts: Sequence[FileSchema]) -> None:
     """Tables gain and lose a few columns. A file whose columns are half new is another table."""
     layouts = [layout for layout in _distinct(parts) if not layout.is_empty]
     layouts.sort(key=lambda layout: -len(layout.types))
@@ -80,8 +80,8 @@ def check_one_table(parts: Sequence[Layout]) -> None:
         seen.update(own)
 
 
-def _distinct(parts: Sequence[Layout]) -> list[Layout]:
-    layouts: dict[tuple[int, frozenset[str], bool], Layout] = {}
+def _distinct(parts: Sequence[FileSchema]) -> list[FileSchema]:
+    layouts: dict[tuple[int, frozenset[str], bool], FileSchema] = {}
     for part in parts:
         layouts.setdefault((id(part.types), part.blank, part.is_empty), part)
     return list(layouts.values())
@@ -92,7 +92,7 @@ def _spelling(name: str) -> str:
 
 
 def _misspellings(
-    versions: dict[str, dict[pa.DataType, object]], layouts: list[Layout]
+    versions: dict[str, dict[pa.DataType, object]], layouts: list[FileSchema]
 ) -> dict[str, str]:
     conflicts: dict[str, str] = {}
     spellings: dict[str, str] = {}

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.cluster import HDBSCAN
 from sklearn.datasets import make_moons
@@ -13,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from ppdm_dask import InputError, Job, RiskTooHigh, cluster, link, release
 from ppdm_dask.measures import accuracy
-from tests.support.tables import UCI, blobs, contents, named, read, round_trip
+from tests.support.tables import UCI, blobs, contents, named, read, round_trip, save
 
 
 @pytest.fixture(scope="module")
@@ -184,3 +185,10 @@ def test_a_sample_stands_for_a_large_table(tmp_path, out, monkeypatch):
         assert report.rows == len(read(out)) == pytest.approx(150_000, rel=0.12)
         assert (report.clustering.basis, report.clustering.rows < 4_000) == ("sample", True)
         assert cluster(out, tmp_path / "labels", 3, overwrite=True).rows == report.rows
+
+
+def test_a_kept_struct_may_be_null_though_its_field_may_not(tmp_path, out):
+    kind = pa.struct([pa.field("a", pa.int64(), nullable=False)])
+    kept = pa.array([None, {"a": 0}, {"a": 1}] * 2_000, kind)
+    release(save(tmp_path / "source", {"x": np.arange(6_000) % 7, "k": kept}), out, Job(keep="k"))
+    assert set(map(str, read(out)["k"])) == {"None", "{'a': 0}", "{'a': 1}"}

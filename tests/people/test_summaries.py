@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ppdm_dask import Job, read
 from ppdm_dask.people.aggregation import Aggregation
-from ppdm_dask.people.combiners import Groups, Reproducible, Sum
+from ppdm_dask.people.combiners import ByPerson, Reproducible, Sum
 
 HOWS = {
     "x": "sum/mean/min/max/distinct/last",
@@ -70,7 +70,7 @@ def test_summaries_match_pandas(seed, block_rows, bucket_bytes):
 
 def test_people_whose_hashes_nearly_agree_stay_apart():
     people = np.array([5, 2**63, 4, 5, 2**63 + 1, 4], np.uint64)
-    groups, (distinct, places) = Groups(people), np.unique(people, return_inverse=True)
+    groups, (distinct, places) = ByPerson(people), np.unique(people, return_inverse=True)
     assert (groups.people.tolist(), groups.of_row.tolist()) == (distinct.tolist(), places.tolist())
 
 

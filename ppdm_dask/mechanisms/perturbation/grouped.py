@@ -139,7 +139,7 @@ class FittedGrouped(Perturbed):
             self.survey, self._audit, 1 / cells.smallest, reason, "all rows", cells.smallest
         )
         rarest = {} if risk.is_acceptable else count_rarest_kept(self.survey)
-        return Groups(self.survey, risk, rarest, self.transform.step.size)
+        return InGroups(self.survey, risk, rarest, self.transform.step.size)
 
     @cached_property
     def _audit(self) -> Audit:
@@ -206,7 +206,7 @@ class FittedGrouped(Perturbed):
 
 
 @dataclass(frozen=True, repr=False)
-class Groups(Gated):
+class InGroups(Gated):
     size: int
 
     @property

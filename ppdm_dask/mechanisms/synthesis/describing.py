@@ -7,7 +7,7 @@ import numpy as np
 from ppdm_dask.columns.kinds import Category, Number, Shares
 from ppdm_dask.columns.values import count_missing
 from ppdm_dask.mechanisms.description import Description, Tallies, describe_columns, describe_people
-from ppdm_dask.mechanisms.synthesis.fitting import People
+from ppdm_dask.mechanisms.synthesis.fitting import Prepared
 from ppdm_dask.mechanisms.synthesis.kept import Kept
 from ppdm_dask.mechanisms.synthesis.sampling import SampledRows
 from ppdm_dask.privacy.fitting import LARGEST
@@ -17,7 +17,7 @@ ROWS_FOR_DRIFT = 20_000
 
 
 def describe(
-    rows: SampledRows, people: People, kept: Sequence[Kept], is_later: bool
+    rows: SampledRows, people: Prepared, kept: Sequence[Kept], is_later: bool
 ) -> Description:
     roles = people.roles
     withheld = {each.name: each.withheld for each in kept if each.withheld}
@@ -35,7 +35,7 @@ def describe(
 
 
 def _tally(
-    rows: SampledRows, people: People, withheld: dict[str, float], drift: dict[str, float]
+    rows: SampledRows, people: Prepared, withheld: dict[str, float], drift: dict[str, float]
 ) -> Tallies:
     """Nulls were counted in all rows. What only reading a value tells is scaled from the sample."""
     sample, unparsed, clipped = people.sample, {}, {}
@@ -63,7 +63,7 @@ def _tally(
     return Tallies(missing, unparsed, clipped, pooled, drift)
 
 
-def _drift(people: People) -> dict[str, float]:
+def _drift(people: Prepared) -> dict[str, float]:
     """In the key's units, the first batch had mean 0."""
     encoding, rows = people.encoding.standardized(), people.sample.first(ROWS_FOR_DRIFT).rows
     with np.errstate(over="ignore"):

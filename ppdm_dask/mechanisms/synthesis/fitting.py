@@ -33,7 +33,7 @@ from ppdm_dask.privacy.scales import Scale
 from ppdm_dask.summary import Array
 
 
-class People(NamedTuple):
+class Prepared(NamedTuple):
     """The sampled people, ready to be encoded."""
 
     roles: Roles
@@ -53,7 +53,7 @@ class Fitter:
     accountant: Accountant
     refuses: bool = True  # Whether too few people are an error.
 
-    def prepare(self, style: Style) -> tuple[People, Noisy]:
+    def prepare(self, style: Style) -> tuple[Prepared, Noisy]:
         """A later batch keeps the key's plan and units, and spends only on its own groups."""
         sampled, recipe, roles = self.sampled, self.batch.recipe, self.sampled.data.roles
         tally = self._count(len(sampled.hashes), sampled.rough)
@@ -74,16 +74,16 @@ class Fitter:
             self._check_parsed(plan, sample, tally)
             moved = find_moved(sample.rows, recipe.encoding, tally)
             encoding = recipe.encoding.without_bounds(moved)
-            return People(roles, plan, encoding, None, sample, day, unmatched, moved), tally
+            return Prepared(roles, plan, encoding, None, sample, day, unmatched, moved), tally
 
         kinds, scales = fit_privately(sample.rows, kinds, style, tally)
         as_is = [kind for kind in kinds if kind.name in roles.private]
         left_out = find_row_numbers(sample.rows, as_is, roles, sample.rate, tally) | unnamed(kinds)
         encoding = Encoding.of([kind for kind in kinds if kind.name not in left_out], style)
         roles, plan = roles.leaving_out(left_out), plan.without(left_out)
-        return People(roles, plan, encoding, scales, sample, day, unmatched), tally
+        return Prepared(roles, plan, encoding, scales, sample, day, unmatched), tally
 
-    def fit(self, people: People, tally: Noisy, most_groups: int | None) -> Model:
+    def fit(self, people: Prepared, tally: Noisy, most_groups: int | None) -> Model:
         roles, _, encoding, scales, sample, day, _, moved = people
         if not any(kind.varies for kind in encoding.columns):
             self._check_enough(tally.people / 5, len(roles.private))  # Noise may hide what varies.

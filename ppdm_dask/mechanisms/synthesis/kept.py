@@ -62,8 +62,10 @@ def name_kept(
         has_pool = bool(named.shares[-1])
         place = np.full(len(first_rows) + 1, len(named.codes) * has_pool)
         place[named.codes] = np.arange(len(named.codes))
-        rows = pa.array([*first_rows[named.codes].tolist(), *[None] * has_pool], pa.int64())
-        kept.append(Kept(name, whole(plain(sample.select([name]).take(rows)).column(0)), withheld))
+        values = whole(plain(sample.select([name]).take(first_rows[named.codes])).column(0))
+        # `nulls` and `take` would put nulls in a struct's required fields too.
+        pool = pa.array([None] * has_pool, values.type)
+        kept.append(Kept(name, pa.concat_arrays([values, pool]), withheld))
         places.append(place[codes])
     return kept, places
 

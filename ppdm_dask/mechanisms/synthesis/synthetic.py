@@ -27,12 +27,12 @@ from ppdm_dask.mechanisms.mechanism import (
 from ppdm_dask.mechanisms.recipe import Recipe
 from ppdm_dask.mechanisms.synthesis.account import Account
 from ppdm_dask.mechanisms.synthesis.describing import describe
-from ppdm_dask.mechanisms.synthesis.fitting import Fitter, People
+from ppdm_dask.mechanisms.synthesis.fitting import Fitter, Prepared
 from ppdm_dask.mechanisms.synthesis.labelling import label_everyone
 from ppdm_dask.mechanisms.synthesis.model import Model, PartWriter, Synthesizer
 from ppdm_dask.mechanisms.synthesis.sampling import SampledRows
 from ppdm_dask.methods.chain import Chain
-from ppdm_dask.methods.fitting import InMemory, fit_chain
+from ppdm_dask.methods.fitting import MatrixRows, fit_chain
 from ppdm_dask.methods.step import Inputs
 from ppdm_dask.methods.synthesize import Synthesize
 from ppdm_dask.people.dataset import Dataset
@@ -86,7 +86,7 @@ class Synthetic(Mechanism):
             model = Model.restore(batch.ledger.fit_of(last))
             sample, day, unmatched = rows.summarise(recipe.plan, model.day)
             encoding = recipe.encoding.without_bounds(model.moved)
-            people = People(rows.data.roles, recipe.plan, encoding, None, sample, day, unmatched)
+            people = Prepared(rows.data.roles, recipe.plan, encoding, None, sample, day, unmatched)
             return FittedSynthetic(prepared, people, model, self.chain, last.epsilon, spent=0.0)
 
         account.check_affordable()
@@ -119,7 +119,7 @@ class FittedSynthetic(Fitted):
     def __init__(
         self,
         sampled: Sampled,
-        people: People,
+        people: Prepared,
         model: Model,
         chain: Chain,
         epsilon: float,
@@ -194,7 +194,7 @@ class FittedSynthetic(Fitted):
         """The later steps see drawn rows only, so the proof carries over to what they make."""
         encoding, secret = self.people.encoding, self.synthesizer.seed
         count = self.batch.job.sample if len(chain.steps) > 1 else 1
-        rows = partial(InMemory, self.synthesizer.first(count).astype(np.float64), secret)
+        rows = partial(MatrixRows, self.synthesizer.first(count).astype(np.float64), secret)
         fit_chain(chain, rows, Inputs(encoding.names, *encoding.units), secret)
         return chain
 

@@ -16,7 +16,7 @@ from ppdm_dask.sources.blocks import gathered
 from ppdm_dask.sources.csv.cells import Dialect
 from ppdm_dask.sources.csv.readings import READINGS, Reading, chosen, still_fitting
 from ppdm_dask.sources.files.contents import Contents, File, Piece
-from ppdm_dask.sources.schema import Layout, check_distinct, check_width
+from ppdm_dask.sources.schema import FileSchema, check_distinct, check_width
 
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 MOST_TITLE_ROWS = 20
@@ -73,7 +73,7 @@ class _Surveyed:
         columns = {name: (index, readings[name]) for name, index in self.columns.items()}
         types = {n: reading.type if reading else pa.string() for n, (_, reading) in columns.items()}
         blank = frozenset(name for name in columns if _is_blank(self.fitting[name]))
-        layout = Layout(file.location, types, blank, not self.rows)
+        layout = FileSchema(file.location, types, blank, not self.rows)
         reader = CsvReader(self.dialect, self.offset, columns)
         return Contents(file, layout, reader, [self.rows], self.size)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ppdm_dask.location import Location
-from ppdm_dask.sources.schema import Layout
+from ppdm_dask.sources.schema import FileSchema
 from ppdm_dask.summary import Array
 
 
@@ -51,7 +51,7 @@ Reader = Callable[[Piece, Sequence[str], int], Iterator[pa.Table]]
 @dataclass(frozen=True)
 class Contents:
     file: File
-    layout: Layout
+    layout: FileSchema
     read: Reader
     row_groups: list[int]  # The rows in each.
     size: int  # Bytes, uncompressed.

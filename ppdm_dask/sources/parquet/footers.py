@@ -16,7 +16,7 @@ from ppdm_dask.engine import Runner
 from ppdm_dask.sources.files.contents import Contents, File
 from ppdm_dask.sources.parquet.mapping import mapped
 from ppdm_dask.sources.parquet.reader import ParquetReader, open_parquet
-from ppdm_dask.sources.schema import Layout, check_distinct
+from ppdm_dask.sources.schema import FileSchema, check_distinct
 
 FOOTERS_PER_TASK = 200
 
@@ -78,7 +78,7 @@ def _read_footer(file: File, tested: Collection[str], declared: pa.Schema | None
     rows = [group.num_rows for group in groups]
     return Contents(
         file,
-        Layout(file.location, types, frozenset(blank if any(rows) else types), not any(rows)),
+        FileSchema(file.location, types, frozenset(blank if any(rows) else types), not any(rows)),
         ParquetReader(coded, sorted(text.difference(coded)), ranges, mapping),
         rows,
         sum(group.total_byte_size for group in groups),
