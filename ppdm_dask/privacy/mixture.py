@@ -68,8 +68,8 @@ class Mixture:
         groups = _choose(weights, np.zeros(rows, np.intp), secret.derive("groups"))
         values = np.empty((rows, layout.width), np.float32, order="F")
         numbers, columns = self._numbers(groups, secret), layout.numbers
-        for start in range(0, rows, 1024):  # Transposing is quickest within the cache.
-            values.T[columns, start : start + 1024] = numbers[start : start + 1024].T
+        for start in range(0, rows, 512):  # Transposing is quickest within the cache.
+            values.T[columns, start : start + 512] = numbers[start : start + 512].T
         if layout.low is not None and layout.high is not None:
             for column in columns:
                 bounds = float(layout.low[column]), float(layout.high[column])

@@ -107,6 +107,7 @@ def write_part(folder: Location, tag: str, table: pa.Table, dense: Collection[st
             compression=dict.fromkeys(compressible, "snappy") or "none",
             write_statistics=False,
             write_page_checksum=True,
+            write_batch_size=2**14,
         )
         size = file.tell()
     if folder.is_local:
