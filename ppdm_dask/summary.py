@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 T = TypeVar("T")
 
-SLAB_CELLS = 2**17
+SLAB_CELLS, SLAB_ROWS = 2**17, 2048
 
 
 class Summary(Protocol):
@@ -46,9 +46,9 @@ def _add(left: Any, right: Any) -> Any:
     return left + right
 
 
-def slabs(rows: int, width: int, fewest: int = 0) -> Iterator[slice]:
+def slabs(rows: int, width: int, fewest: int = SLAB_ROWS) -> Iterator[slice]:
     """Runs of rows that fit in the processor's cache, yet are tall enough for BLAS."""
-    step = max(SLAB_CELLS // max(width, 1), 2048, fewest)
+    step = max(SLAB_CELLS // max(width, 1), fewest)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 

@@ -91,7 +91,7 @@ class Bench:
                 warm(case.command)
                 runs[case.name].append(timed(case.command))
                 case.check()
-        print(f"\n{title:<52}seconds   ratio  peak GB")
+        print(f"\n{title:<51} seconds   ratio  peak GB")
         first = statistics.median(seconds for seconds, _ in runs[cases[0].name])
         for name, results in runs.items():
             seconds, peak = statistics.median(r[0] for r in results), max(r[1] for r in results)
@@ -492,12 +492,13 @@ def overhead(bench: Bench) -> None:
         assert run("Nothing", *arguments) == expected
         return f"{time.perf_counter() - start:12.1f}"
 
-    print("\npartitions  buckets    pass (s)  shuffle of no rows (s)  of a row for each bucket (s)")
+    titles = ("pass (s)", "empty shuffle (s)", "a row a bucket (s)")
+    print("\npartitions  buckets", *(f"{title:>22}" for title in titles))
     with two_workers(bench.folder) as address, connect(address) as runner:
         for count in (2_000, 20_000):
             items, buckets = range(count), count // 8
             figures = [timed(runner.reduce, abs, items, expected=sum(items))]
-            for rows in (np.arange(0), np.arange(buckets)):
+            for rows in (np.arange(0), np.arange(buckets))[: 2 if count == 2_000 else 1]:
                 figures.append(
                     timed(
                         lambda *call: runner.shuffle(*call) or 0,
@@ -508,9 +509,7 @@ def overhead(bench: Bench) -> None:
                         expected=count * len(rows),
                     )
                 )
-            print(
-                f"{count:10,}{buckets:9,}{figures[0]}{figures[1]:>24}{figures[2]:>30}", flush=True
-            )
+            print(f"{count:10,}{buckets:9,}", *(f"{each:>22}" for each in figures), flush=True)
 
 
 SECTIONS = {

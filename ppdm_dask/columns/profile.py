@@ -15,7 +15,7 @@ from ppdm_dask.columns.values import as_text, count_missing, family_of, numbers
 from ppdm_dask.errors import ColumnError
 from ppdm_dask.keys.hashing import row_hashes
 from ppdm_dask.sources import Block
-from ppdm_dask.summary import Array, Moments, Summary, merge, slabs
+from ppdm_dask.summary import SLAB_ROWS, Array, Moments, Summary, merge, slabs
 
 LARGEST_VALUE = 1e100  # Squares of anything larger overflow when they are added up.
 
@@ -97,7 +97,7 @@ class Profiler:
     def _summarise(self, values: dict[str, Array], height: int) -> tuple[Moments, Summary | None]:
         total: Any = None
         # Factoring a slab costs the cube of its width, however few rows it has.
-        for rows in slabs(height, len(values), 32 * len(values) if self.extra else 0):
+        for rows in slabs(height, len(values), max(32 * len(values) * bool(self.extra), SLAB_ROWS)):
             slab = np.stack([column[rows] for column in values.values()], dtype=np.float64).T
             moments = Moments.of(slab)
             complete = moments.count.min() == len(slab)

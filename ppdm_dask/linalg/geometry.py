@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from ppdm_dask.summary import Array, slabs
+from ppdm_dask.summary import SLAB_ROWS, Array, slabs
+
+MOST_SCORES = 2**20  # At a time.
 
 
 def squared_norms(points: Array) -> Array:
@@ -27,7 +29,7 @@ def nearest(
         dtype or points.dtype
     )
     labels = np.empty(len(points), np.intp)
-    for rows in slabs(len(points), max(weights.shape)):
+    for rows in slabs(len(points), max(weights.shape), min(MOST_SCORES // len(centres), SLAB_ROWS)):
         if len(centres) < len(weights):
             scores = points[rows].astype(weights.dtype, copy=False) @ weights[:-1]
             scores += weights[-1]

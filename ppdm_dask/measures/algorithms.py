@@ -18,6 +18,7 @@ Labeller = Callable[[Array], Array]
 
 MAX_CLUSTERS = 200
 AGGLOMERATIVE_ROWS = 5_000
+MANY_ROWS = 1_000  # To find the nearest of. Float32 is then thrice as fast, and near enough.
 CLUSTERS_TRIED = range(2, 12)
 SILHOUETTE_ROWS = 2_000
 NEAR_TIE = 0.9  # Of the best silhouette.
@@ -126,7 +127,8 @@ def choose_clusters(scores: Mapping[int, float]) -> int:
 
 def _label_of_nearest(known: Array, labels: Array, points: Array) -> Array:
     origin = known.mean(axis=0)
-    return labels[nearest(points - origin, known - origin)]
+    dtype = np.float32 if len(known) > MANY_ROWS else None
+    return labels[nearest(points - origin, known - origin, dtype=dtype)]
 
 
 def _likeliest(model: Any, origin: Array, unit: float, points: Array) -> Array:
