@@ -32,5 +32,5 @@ def last_day(days: Array, weights: Array | None, tally: Tally) -> int:
         typical = counts[max(last - 1, 0) : last + 1].max() * finer / width
         start += int(last) * width
         counts, noise = count(start, finer, 2 * width // finer)
-        last, width = np.cumsum(counts - min(typical / 2, 2 * noise)).argmax(), finer
+        last, width = np.cumsum(counts - min(typical / 2, 3.5 * noise)).argmax(), finer
     return start + int(last)

@@ -15,7 +15,7 @@ from ppdm_dask.summary import Array
 OUTLINING = 0.65  # Of the share, at most. The rest goes to the moments.
 ROUNDS = (0.2, 0.3, 0.5)  # The moments' parts. Each round clips around the last one's answer.
 REACH = 3.0  # In a round's units, values are clipped at this.
-SKEWNESS = 2.0  # That of an exponential distribution.
+SKEWNESS = 1.7  # A little under that of an exponential distribution, as noise hides the far tail.
 TAILS = 8.0  # Deviations. Tails too thin to show in a histogram are allowed this far.
 
 
