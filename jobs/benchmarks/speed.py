@@ -144,7 +144,7 @@ def two_workers(folder: Path) -> Iterator[str]:
         print(f"  Peak GB: scheduler {peaks[0]:.2f}, workers {peaks[1]:.2f} and {peaks[2]:.2f}")
     finally:
         for process in processes:
-            process.terminate()
+            process.kill()  # Asked nicely, a worker whose scheduler is gone may never close.
             process.wait()
 
 
