@@ -1,7 +1,6 @@
 """Every step as a scikit-learn transformer over NumPy, pandas, Dask arrays and Dask dataframes."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, Self
@@ -9,7 +8,6 @@ from typing import Any, Self
 import dask
 import numpy as np
 import pandas as pd
-from dask.system import CPU_COUNT
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
@@ -17,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from xxhash import xxh3_128_digest
 
 from ppdm_dask import methods
+from ppdm_dask.engine.threads import thread_pool
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linalg.pivots import lu_in_memory
@@ -183,7 +182,7 @@ def _map_on_threads(function: Callable[[slice], Any], pieces: Iterable[slice]) -
     first, *rest = pieces
     if not rest:
         return [function(first)]
-    with ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT) as pool:
+    with thread_pool() as pool:
         return list(pool.map(function, [first, *rest]))
 
 

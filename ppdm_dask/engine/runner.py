@@ -2,14 +2,12 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 import dask.threaded
 import pyarrow as pa
-from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
 from ppdm_dask.engine.buckets import Relays, forward
@@ -17,6 +15,7 @@ from ppdm_dask.engine.graph import Graph, runs, unchanged
 from ppdm_dask.engine.progress import Progress
 from ppdm_dask.engine.sealed import Sealed
 from ppdm_dask.engine.spill import Spill
+from ppdm_dask.engine.threads import thread_pool
 from ppdm_dask.errors import RunError
 from ppdm_dask.summary import merge
 
@@ -120,7 +119,7 @@ class Runner:
     def get(self, graph: Any, keys: list[Any], **_: Any) -> list[Any]:
         """Run a graph. This is a Dask scheduler, so any collection can be computed with it."""
         # Leaving the pool waits for running tasks, so none writes after a failure is cleared up.
-        with ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT) as pool:
+        with thread_pool() as pool:
             results = list(dask.threaded.get(graph, keys, pool=pool))
         pa.default_memory_pool().release_unused()  # NumPy, which works next, can't reuse it.
         return results

@@ -1,15 +1,22 @@
-"""Holding BLAS and OpenMP to one thread, while we run tasks on every core ourselves."""
+"""A thread for each core, with BLAS and OpenMP held to one thread meanwhile."""
 
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+import dask
+from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _blas_limit = ExitStack()
 _runs = 0
+
+
+def thread_pool() -> ThreadPoolExecutor:
+    """As many threads as Dask's own scheduler would use."""
+    return ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 @contextmanager
