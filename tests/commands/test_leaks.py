@@ -124,7 +124,8 @@ def test_a_dropped_id_whose_type_differs_between_files_is_not_read(tmp_path, out
     assert release(tmp_path / "source", out, Job(**GROUPS, drop="user_id")).rows == 400
 
 
-def test_a_long_category_is_linked_in_the_memory_it_was_released_in(tmp_path, out):
+def test_a_long_category_is_linked_in_the_memory_it_was_released_in(tmp_path, out, monkeypatch):
+    monkeypatch.setenv("DASK_NUM_WORKERS", "1")  # Or the peak depends on how tasks overlap.
     n, key = np.arange(200_000), tmp_path / "key.json"
     notes = pd.Categorical.from_codes(n % 2, ["a" * 2_000, "b" * 2_000])
     source = save(tmp_path / "source", {"user_id": n, "x": n % 9, "note": pa.array(notes)})
