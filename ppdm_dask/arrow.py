@@ -1,5 +1,8 @@
 """Arrow types and columns, with the differences between writers taken out."""
 
+from collections.abc import Callable, Sequence
+
+import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
@@ -73,6 +76,16 @@ def plain(table: pa.Table) -> pa.Table:
     """With dictionaries decoded, so that no unused entry travels with the rows."""
     columns = [column.cast(value_type(column.type)) for column in table.columns]
     return pa.table(columns, table.column_names)
+
+
+def stacker(columns: Sequence[Array]) -> Callable[[slice], Array]:
+    """A function from some rows to a new column-major matrix of float64.
+
+    NumPy would give up the interpreter lock for each column, and wait to get it back.
+    """
+    first = columns[0].astype(np.float64, copy=False)  # Arrow casts the others to suit it.
+    batch = pa.record_batch([first, *columns[1:]], [""] * len(columns))
+    return lambda rows: np.asarray(batch[rows].to_tensor(row_major=False).to_numpy())
 
 
 def _bare(field: pa.Field) -> pa.Field:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from xxhash import xxh3_128_digest
 
 from ppdm_dask import methods
-from ppdm_dask.engine.threads import thread_pool
+from ppdm_dask.engine.threads import map_on_threads
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linalg.pivots import lu_in_memory
@@ -86,7 +86,7 @@ class _InMemory(TransformerMixin, BaseEstimator):
             return partial(_transform_at_once, self._step)
         in_parallel &= isinstance(self._step, ColumnWise)  # Others may have BLAS's threads.
         width = len(self.get_feature_names_out())
-        each = _map_on_threads if in_parallel else map
+        each = map_on_threads if in_parallel else map
         return partial(_transform_by_slabs, self._step, self._noise, width, each)
 
     def _like(self, X: Any, result: Array) -> Any:
@@ -172,18 +172,10 @@ class _Rows:
             return summarise(kind, finite(self.values))
         # These two show a NaN or an infinity, which spares a pass to look for one.
         with np.errstate(invalid="ignore"):
-            summary = summarise(kind, self.values, _map_on_threads)
+            summary = summarise(kind, self.values, map_on_threads)
         if not (np.isfinite(summary.mean).all() and np.all(summary.count == len(self.values))):
             finite(self.values)
         return summary
-
-
-def _map_on_threads(function: Callable[[slice], Any], pieces: Iterable[slice]) -> list[Any]:
-    first, *rest = pieces
-    if not rest:
-        return [function(first)]
-    with thread_pool() as pool:
-        return list(pool.map(function, [first, *rest]))
 
 
 def _transform_frame(

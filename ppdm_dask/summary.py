@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 T = TypeVar("T")
 
-SLAB_CELLS, SLAB_ROWS = 2**17, 2048
+SLAB_CELLS, SLAB_ROWS = 2**18, 2048
 
 
 class Summary(Protocol):
@@ -87,7 +87,7 @@ class Moments:
             mean = np.where(absent, 0, block).sum(axis=0) / np.maximum(count, 1)
             centred = np.where(absent, 0, block - mean)
             return cls(count, mean, np.vecdot(centred.T, centred.T), low, high)
-        mean = block.mean(axis=0)
+        mean = np.einsum("ij->j", block, dtype=np.float64) / count
         if np.all(np.abs(mean) <= 4 * (high - low)):  # Too near zero for the sums to cancel.
             return cls(count, mean, np.vecdot(block.T, block.T) - count * mean**2, low, high)
         centred = block - mean

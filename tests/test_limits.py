@@ -1,4 +1,4 @@
-"""Awkward sizes, scaled down. `jobs/benchmark.py shapes` runs them at full size."""
+"""Awkward sizes, scaled down. `jobs/benchmarks/speed.py shapes` runs them at full size."""
 
 import numpy as np
 import pyarrow as pa

@@ -1,12 +1,13 @@
 """A release under attack, and the distances by which a guess is matched to a released row."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
 
 from ppdm_dask.attacks.linkage import RecordLinkage
+from ppdm_dask.attacks.maps import Map, learn_maps
 from ppdm_dask.attacks.people import People
 from ppdm_dask.attacks.rates import Rate
 from ppdm_dask.linalg.geometry import squared_norms
@@ -30,6 +31,7 @@ class Exposure:
     people: People
     released: Array
     expected: Guess | None  # What the fitted maps give, without the per-row randomness.
+    _maps_back: dict[int, list[Map]] = field(default_factory=dict, init=False)
 
     def plain_searches(self, guess: Guess) -> Iterator[Search]:
         """By distance, and by angle, which undoes any scaling of single rows."""
@@ -71,6 +73,13 @@ class Exposure:
             if not (unsettled := [kind for kind in unsettled if best[kind][0] < 1]):
                 break
         return Reidentification(*(Rate.of(best[kind][1](kinds[kind])) for kind in best))
+
+    def maps_back(self, count: int) -> list[Map]:
+        """From released rows to values, as learned from the first `count` known people."""
+        if count not in self._maps_back:
+            known = self.people.known[:count]
+            self._maps_back[count] = learn_maps(self.released[known], self.people.values[known])
+        return self._maps_back[count]
 
     @cached_property
     def _moments(self) -> Moments:

@@ -56,7 +56,7 @@ def attack(exposure: Exposure) -> Inference | None:
     given = people.strangers[count : count + people.at_most(RELEASED_ROWS)]
     targets = people.strangers[: 2 * count]  # The controls, then as many who are in `given`.
     truth = people.values[targets]
-    rebuilt = best_inverse(exposure, people.known)[1](exposure.released[given])
+    rebuilt = best_inverse(exposure, len(people.known))[1](exposure.released[given])
     narrow_truth, narrow_rebuilt = truth.astype(np.float32), rebuilt.astype(np.float32)
     distances = squared_distances(narrow_truth, narrow_rebuilt)
     distances[people.kept[targets, None] != people.kept[given]] = np.inf

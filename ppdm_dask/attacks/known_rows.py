@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
+from operator import call
 
 from ppdm_dask.attacks.exposure import Exposure, Guess, Reidentification, Search
 from ppdm_dask.attacks.linkage import RecordLinkage
-from ppdm_dask.attacks.maps import Map, learn_maps, linear_map
+from ppdm_dask.attacks.maps import Map, learn_maps
 from ppdm_dask.attacks.rates import Rate, most_successful, recovered
+from ppdm_dask.engine.threads import map_on_threads
 from ppdm_dask.summary import Array
 
 ROWS_KNOWN = (2, 5, 10, 20, 50, 100, 300)
@@ -39,21 +42,11 @@ def attack(exposure: Exposure) -> KnownRows | None:
     people = exposure.people
     if len(people.known) < 2:
         return None
-    targets, curve = people.everyone[: people.at_most(CURVE_TARGETS)], []
-    for count in (count for count in ROWS_KNOWN if count < len(people.known)):
-        known = people.known[:count]
-        found = Rate.of(targets[:0])
-        for search in (
-            s for guess in _guesses(exposure, known) for s in exposure.plain_searches(guess)
-        ):
-            found = most_successful(Rate.of(search(targets)), found)
-            if found.rate == 1:
-                break
-        curve.append(CurvePoint(count, found, best_inverse(exposure, known)[0]))
-    best = exposure.reidentify(_every_search(exposure))
-    curve.append(
-        CurvePoint(len(people.known), best.everyone, best_inverse(exposure, people.known)[0])
-    )
+    counts = [count for count in ROWS_KNOWN if count < len(people.known)]
+    work = [partial(reidentify, exposure), *(partial(_point, exposure, count) for count in counts)]
+    best, *curve = map_on_threads(call, work)
+    most = len(people.known)
+    curve.append(CurvePoint(most, best.everyone, best_inverse(exposure, most)[0]))
     broken = (point.known for point in curve if point.reidentified.rate >= BROKEN)
     return KnownRows(best.everyone, best.isolated, curve, next(broken, None))
 
@@ -63,20 +56,32 @@ def reidentify(exposure: Exposure) -> Reidentification | None:
     return exposure.reidentify(_every_search(exposure)) if len(exposure.people.known) >= 2 else None
 
 
-def best_inverse(exposure: Exposure, known: Array) -> tuple[Rate, Map]:
-    """The map from released rows back to values that recovers the most, with how much."""
+def best_inverse(exposure: Exposure, count: int) -> tuple[Rate, Map]:
+    """With `count` rows known, the map back to values that recovers the most, and how much."""
     people = exposure.people
     values, targets = people.values, people.everyone[: people.at_most(len(people.everyone))]
-    maps = learn_maps(exposure.released[known], values[known])
+    maps = exposure.maps_back(count)
     scored = [(recovered(back(exposure.released[targets]), values[targets]), back) for back in maps]
     return max(scored, key=lambda pair: pair[0].rate)
+
+
+def _point(exposure: Exposure, count: int) -> CurvePoint:
+    people = exposure.people
+    targets = people.everyone[: people.at_most(CURVE_TARGETS)]
+    found = Rate.of(targets[:0])
+    for guess in _guesses(exposure, people.known[:count]):
+        for search in exposure.plain_searches(guess):
+            if found.rate < 1:
+                found = most_successful(Rate.of(search(targets)), found)
+    return CurvePoint(count, found, best_inverse(exposure, count)[0])
 
 
 def _guesses(exposure: Exposure, known: Array) -> list[Guess]:
     values = exposure.people.values
 
     def guess_by(forward: Map) -> Guess:
-        return lambda targets: forward(values[targets])
+        guess = cache(lambda targets: forward(values[list(targets)]))  # Each search asks again.
+        return lambda targets: guess(tuple(targets.tolist()))
 
     return list(map(guess_by, learn_maps(values[known], exposure.released[known])))
 
@@ -85,6 +90,6 @@ def _every_search(exposure: Exposure) -> Iterator[Search]:
     people = exposure.people
     for guess in _guesses(exposure, people.known):
         yield from exposure.informed_searches(guess)
-    back = linear_map(exposure.released[people.known], people.values[people.known])
+    back = exposure.maps_back(len(people.known))[0]  # The linear one.
     linkage = RecordLinkage(back(exposure.released), people.kept, lambda rows: rows)
     yield lambda targets: linkage.scores(people.values[targets], targets)

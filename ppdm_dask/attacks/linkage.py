@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ppdm_dask.linalg.geometry import squared_distances, squared_norms
-from ppdm_dask.summary import Array, slabs
+from ppdm_dask.summary import SLAB_CELLS, Array, slabs
 
-CHUNK = 1_024
+CHUNK = 1_024  # Rows that are looked at together; fewer if they are wide.
 ROUNDING = 2e-7  # Of float32, in which releases are written and these rows are held.
 
 
@@ -51,9 +51,10 @@ class RecordLinkage:
         high = np.minimum(along + radius, self._ends[1] + margin) + kept * self._stretch
         first, last = self._places.searchsorted(low), self._places.searchsorted(high, "right")
         tied = np.zeros(len(targets))
-        for start in range(0, len(self._points), CHUNK):
-            chunk = slice(start, start + CHUNK)
-            asking = np.flatnonzero((first < chunk.stop) & (last > start))
+        for chunk in slabs(
+            len(self._points), max(guesses.shape[1], SLAB_CELLS // CHUNK), CHUNK // 8
+        ):
+            asking = np.flatnonzero((first < chunk.stop) & (last > chunk.start))
             if not len(asking):
                 continue
             distances = squared_distances(guesses[asking], self._points[chunk].astype(np.float64))

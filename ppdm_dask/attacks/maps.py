@@ -8,6 +8,8 @@ from ppdm_dask.summary import Array
 
 Map = Callable[[Array], Array]
 
+ROUNDING = 1e-6  # A direction this much thinner than the widest is a release's rounding to float32.
+
 
 def learn_maps(before: Array, after: Array) -> list[Map]:
     same_shape = before.shape == after.shape
@@ -19,10 +21,20 @@ def linear_map(before: Array, after: Array) -> Map:
     origin, target = before.mean(axis=0), after.mean(axis=0)
     spread = np.ptp(before, axis=0)
     spread[spread == 0] = np.inf
-    # Below this cut-off lies only the rounding of a release to float32.
-    matrix = np.linalg.lstsq((before - origin) / spread, after - target, rcond=1e-6)[0]
+    matrix = _least_squares((before - origin) / spread, after - target)
     matrix /= spread[:, None]
     return lambda rows: (rows - origin) @ matrix + target
+
+
+def _least_squares(before: Array, after: Array) -> Array:
+    """The shortest solution. On wide rows, the smaller Gram matrix is far quicker than `lstsq`."""
+    is_tall = len(before) > before.shape[1]
+    squares, axes = np.linalg.eigh(before.T @ before if is_tall else before @ before.T)
+    real = squares > ROUNDING**2 * squares[-1]
+    axes, inverse = axes[:, real], (axes[:, real] / squares[real]).T
+    if is_tall:
+        return np.asarray(np.linalg.multi_dot([axes, inverse, before.T, after]))
+    return np.asarray(np.linalg.multi_dot([before.T, axes, inverse, after]))
 
 
 def column_map(before: Array, after: Array) -> Map:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
+from ppdm_dask.arrow import stacker
 from ppdm_dask.columns.kinds import Kind, Number, StoredKind, Style
 from ppdm_dask.columns.kinds.kind import Categories, Encoder
 from ppdm_dask.columns.roles import check_width
@@ -97,13 +98,18 @@ class Encoding(BaseModel, frozen=True, defer_build=True):
 
     def slabs(self, table: pa.Table) -> Iterator[tuple[slice, Array]]:
         """The table's rows, encoded, in cache-sized and column-major pieces."""
-        values = [column.values(table[column.name]) for column in self.columns]
-        spans = [self.spans[name] for name in self.sources]
-        for rows in slabs(len(table), len(self.names)):
-            slab = np.empty((len(self.names), rows.stop - rows.start))
-            for column, span, encode in zip(values, spans, self._encoders, strict=True):
-                encode(column[rows], slab[span])
-            yield rows, slab.T
+        values = {kind.name: kind.values(table[kind.name]) for kind in self.columns}
+        numbers = [values[name] for name in self.spans if name not in self._encoders]
+        count, width, stack = len(numbers), len(self.names), numbers and stacker(numbers)
+        shift, factor = self.units[0][:count], 1 / self.units[1][:count]
+        for rows in slabs(len(table), width):
+            raw = stack(rows) if stack else np.empty((rows.stop - rows.start, 0))
+            slab = raw if count == width else np.empty((len(raw), width), order="F")
+            np.subtract(raw, shift, out=slab[:, :count])
+            slab[:, :count] *= factor
+            for name, encode in self._encoders.items():
+                encode(values[name][rows], slab.T[self.spans[name]])
+            yield rows, slab
 
     def encode(self, table: pa.Table, dtype: Any = np.float64) -> Array:
         matrix = np.empty((len(table), len(self.names)), dtype, order="F")
@@ -117,5 +123,7 @@ class Encoding(BaseModel, frozen=True, defer_build=True):
         return {column.name: column.names(self.style) for column in self.columns}
 
     @cached_property
-    def _encoders(self) -> list[Encoder]:
-        return [column.encoder(self.style) for column in self.columns]
+    def _encoders(self) -> dict[str, Encoder]:
+        """Of all but the numbers, which are shifted and scaled together."""
+        others = (kind for kind in self.columns if not isinstance(kind, Number))
+        return {kind.name: kind.encoder(self.style) for kind in others}

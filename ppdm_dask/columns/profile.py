@@ -8,14 +8,15 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_digest
 
-from ppdm_dask.arrow import coded
+from ppdm_dask.arrow import coded, stacker
 from ppdm_dask.columns.kinds import Kind, Number, Shares
 from ppdm_dask.columns.sketches import Commonest
 from ppdm_dask.columns.values import as_text, count_missing, family_of, numbers
 from ppdm_dask.errors import ColumnError
 from ppdm_dask.keys.hashing import row_hashes
+from ppdm_dask.linalg.gram import Gram
 from ppdm_dask.sources import Block
-from ppdm_dask.summary import SLAB_ROWS, Array, Moments, Summary, merge, slabs
+from ppdm_dask.summary import Array, Moments, merge, slabs
 
 LARGEST_VALUE = 1e100  # Squares of anything larger overflow when they are added up.
 
@@ -24,7 +25,7 @@ LARGEST_VALUE = 1e100  # Squares of anything larger overflow when they are added
 class Profile:
     rows: int
     moments: Moments | None  # Of the `numeric` columns, in their order.
-    extra: Summary | None  # Of the same columns, and over every row unless values are missing.
+    gram: Gram | None  # Of the same columns, and over every row unless values are missing.
     missing: dict[str, int]
     unparsed: dict[str, int]
     clipped: dict[str, int]
@@ -60,7 +61,7 @@ class Profiler:
     digested: Sequence[str] = ()
     finite: Sequence[str] = ()  # An infinite value in one of these is an error.
     people: Callable[[Block], Array] | None = None  # Each row's person, for counts of categories.
-    extra: type[Summary] | None = None  # A step's summary, made here to save that step a pass.
+    with_gram: bool = False  # It saves `svd` and `pca` a pass.
 
     def __call__(self, block: Block) -> Profile:
         table, values, people = block.table, {}, None
@@ -80,7 +81,7 @@ class Profiler:
                 commonest[name] = Commonest.of(*coded(pa.chunked_array([text])), people)
                 missing[name] = text.null_count
 
-        moments, extra = self._summarise(values, len(table)) if values else (None, None)
+        moments, gram = self._summarise(values, len(table)) if values else (None, None)
         if moments:
             missing |= dict(zip(values, (len(table) - moments.count).tolist(), strict=True))
         for name in table.column_names:
@@ -91,18 +92,17 @@ class Profiler:
                 missing[name] = 0 if is_whole else count_missing(column)
         digests = {name: _digest(table, name) for name in self.digested}
         return Profile(
-            len(table), moments, extra, missing, unparsed, clipped, commonest, digests, list(values)
+            len(table), moments, gram, missing, unparsed, clipped, commonest, digests, list(values)
         )
 
-    def _summarise(self, values: dict[str, Array], height: int) -> tuple[Moments, Summary | None]:
+    def _summarise(self, values: dict[str, Array], height: int) -> tuple[Moments, Gram | None]:
         total: Any = None
-        # Factoring a slab costs the cube of its width, however few rows it has.
-        for rows in slabs(height, len(values), max(32 * len(values) * bool(self.extra), SLAB_ROWS)):
-            slab = np.stack([column[rows] for column in values.values()], dtype=np.float64).T
+        for slab in map(stacker(list(values.values())), slabs(height, len(values))):
             moments = Moments.of(slab)
             complete = moments.count.min() == len(slab)
-            extra = self.extra.of(slab) if self.extra and complete else None
-            total = merge([total, (moments, extra)])
+            total = merge(
+                [total, (moments, Gram.of(slab) if self.with_gram and complete else None)]
+            )
         return total[0], total[1]
 
 

@@ -28,6 +28,8 @@ _BYTES = (types.is_binary, types.is_large_binary, types.is_fixed_size_binary)
 
 
 def family_of(declared: pa.DataType) -> Family:
+    if types.is_floating(declared) or types.is_integer(declared):  # Most calls end here.
+        return "number"
     kind = value_type(declared)
     if extension := getattr(kind, "extension_name", None):
         known: dict[str, Family] = {PERIOD: "time", INTERVAL: "text"}

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ppdm_dask.columns.values import numbers
 from ppdm_dask.engine import connect
+from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import InputError
 from ppdm_dask.job import Job
 from ppdm_dask.keys.secret import Secret
@@ -85,9 +86,10 @@ def cluster(
         positions = np.sort(rng.choice(rows, min(job.sample, rows), replace=False, shuffle=False))
         points = np.vstack(lake.reduce("Sampling", features, partial(_sample, positions)))
         method = Algorithm.parse(algorithm)
-        tried = {} if job.cluster_counts else silhouettes(points, method, secret.rng("choose"))
-        [clusters] = job.cluster_counts or [choose_clusters(tried)]
-        labeller = method.fit(points, clusters, secret.rng("fit"))
+        with working("Clustering"):
+            tried = {} if job.cluster_counts else silhouettes(points, method, secret.rng("choose"))
+            [clusters] = job.cluster_counts or [choose_clusters(tried)]
+            labeller = method.fit(points, clusters, secret.rng("fit"))
         visit = partial(
             _label, labeller, clusters, features, lake.select(carried), folder, staging.run_id
         )

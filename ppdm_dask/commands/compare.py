@@ -11,6 +11,7 @@ from ppdm_dask.commands.judging import Judge, provenance
 from ppdm_dask.commands.opening import Located, dataset, settle
 from ppdm_dask.commands.owner import OwnerFiles, save
 from ppdm_dask.engine import connect
+from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import InputError, PpdmError, RiskTooHigh, reporting_store_failures
 from ppdm_dask.job import DEFAULT_METHOD, Job
 from ppdm_dask.keys.secret import Secret
@@ -80,8 +81,10 @@ def compare(
                 if skipped and (methods or not fits):
                     raise next(iter(skipped.values()))
                 judge = Judge(job, own)
-                for name in specs:
-                    runs[name].append(_assess(name, fits[name], judge))
+                with working("Comparing methods", len(specs)) as progress:
+                    for name in specs:
+                        runs[name].append(_assess(name, fits[name], judge))
+                        progress.advance()
         data.check_unchanged()
 
     origin = provenance(data.source, job)
@@ -173,7 +176,8 @@ def _fit_all(
         prepared = first.prepare(data, batch)
         for name in names:
             try:
-                fits[name] = mechanisms[name].fit(prepared)
+                with working("Fitting"):
+                    fits[name] = mechanisms[name].fit(prepared)
             except (InputError, RiskTooHigh) as error:
                 skipped[name] = InputError(str(error).removeprefix("Not published: "))
         if measure and (fitted := [fits[name] for name in names if name in fits]):

@@ -8,6 +8,7 @@ from ppdm_dask.columns.profile import Profiler
 from ppdm_dask.commands.opening import Located, dataset, settle
 from ppdm_dask.commands.pinning import job_file
 from ppdm_dask.engine import connect
+from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import ColumnError, InputError, reporting_store_failures
 from ppdm_dask.job import Job
 from ppdm_dask.keys.secret import Secret
@@ -72,6 +73,7 @@ def inspect(
     return inspection
 
 
+@working("Choosing")
 def _choose(data: Dataset, batch: Batch) -> tuple[Choices, set[str]]:
     """A column that would stop a release is set aside, so that all such are shown at once."""
     mechanism, refused = mechanism_for(Chain.parse(batch.job.method)), set[str]()

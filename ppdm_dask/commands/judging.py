@@ -8,6 +8,8 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from ppdm_dask import __version__
+from ppdm_dask.engine.progress import working
+from ppdm_dask.engine.threads import thread_pool
 from ppdm_dask.job import Job
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.measures.algorithms import Algorithm
@@ -17,8 +19,6 @@ from ppdm_dask.mechanisms.guarantee import Guarantee
 from ppdm_dask.report.model import Provenance
 from ppdm_dask.report.picture import Picture
 from ppdm_dask.sources import Table
-
-THREADS = 2
 
 
 class Judgement(NamedTuple):
@@ -34,9 +34,10 @@ class Judge:
         self._job, self._secret = job, secret.derive("cluster")
         self._references: list[tuple[Preview, Sequence[Reference]]] = []
 
+    @working("Judging")
     def __call__(self, fitted: Fitted) -> Judgement:
         preview = fitted.preview().without_outliers()
-        with ThreadPoolExecutor(THREADS) as pool:  # The sample is worked on in this process.
+        with thread_pool() as pool:  # The sample is worked on in this process.
             guarantee = pool.submit(fitted.guarantee)
             judged = list(pool.map(lambda each: each.judge(preview), self._of(preview, pool)))
         quality = Quality.over_clusters([each.quality for each in judged])

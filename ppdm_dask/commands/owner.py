@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import InputError, RunError, reporting_store_failures
 from ppdm_dask.job import Job
 from ppdm_dask.keys.ledger import SUFFIX
@@ -52,6 +53,7 @@ class OwnerFiles:
         _check_clear_of_ledgers(ledger, [*reports, *filter(None, [dest])])
         return cls(key, reports)
 
+    @working("Making the report")
     def render(self, report: Report | Comparison | Linkage) -> dict[Location, str]:
         pages = {}
         for file in self.reports:

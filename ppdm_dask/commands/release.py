@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from ppdm_dask.commands.judging import Judge, provenance
 from ppdm_dask.commands.opening import Located, dataset, read_key, settle
 from ppdm_dask.commands.owner import OwnerFiles, save
 from ppdm_dask.engine import connect
+from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import InputError, RiskTooHigh, RunError, reporting_store_failures
 from ppdm_dask.job import Job
 from ppdm_dask.keys.key import Key, KeyTaken
@@ -97,10 +99,14 @@ def release(
             report = replace(report, refusal=str(refusal))
             pages = files.render(report)
         else:
+            with ThreadPoolExecutor(1) as pool:
+                judging = pool.submit(Judge(job, secret), fitted)
+                # A proven release doesn't wait to be judged.
+                is_allowed = fitted.is_proven or not judging.result().guarantee.refusal
+                written = fitted.write(folder) if is_allowed else None
             with _noting_failure_if(fitted.is_proven, unjudged):
-                guarantee, clustering, picture = Judge(job, secret)(fitted)
+                guarantee, clustering, picture = judging.result()
                 report = replace(report, clustering=clustering, picture=picture)
-            written = fitted.write(folder) if fitted.is_proven or not guarantee.refusal else None
             if written:  # Written rows have the last word.
                 guarantee = fitted.guarantee()
             report = _with_findings(report, fitted, guarantee, secret if files.key else None)
@@ -130,11 +136,12 @@ def release(
 
 def _fit(mechanism: Mechanism, data: Dataset, batch: Batch) -> Fitted:
     """If another run has added to the key's ledger meanwhile, this one starts again after it."""
+    fit = working("Fitting")(mechanism.fit)
     for _ in range(ATTEMPTS - 1):
         with suppress(Overtaken):
-            return mechanism.fit(mechanism.prepare(data, batch))
+            return fit(mechanism.prepare(data, batch))
         batch = replace(batch, fresh=Secret())
-    return mechanism.fit(mechanism.prepare(data, batch))
+    return fit(mechanism.prepare(data, batch))
 
 
 @contextmanager

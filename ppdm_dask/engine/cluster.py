@@ -17,7 +17,7 @@ from distributed import Client, Future, KilledWorker, get_worker
 from distributed.comm import CommClosedError
 
 from ppdm_dask.engine.graph import Graph
-from ppdm_dask.engine.progress import Progress
+from ppdm_dask.engine.progress import working
 from ppdm_dask.engine.runner import Advance, Exchanged, Runner
 from ppdm_dask.engine.sealed import Sealed, explained
 from ppdm_dask.errors import PpdmError, RunError
@@ -56,15 +56,16 @@ class ClusterRunner(Runner):
     @contextmanager
     def counting(self, title: str, total: int) -> Iterator[Advance]:
         self.check_not_cancelled()
-        progress, name = Progress(title, total), uuid.uuid4().hex
+        name = uuid.uuid4().hex
+        with working(title, total) as progress:
 
-        def heard(event: tuple[float, str]) -> None:
-            if event[1] == name:
-                progress.advance()
+            def heard(event: tuple[float, str]) -> None:
+                if event[1] == name:
+                    progress.advance()
 
-        with self._explaining():
-            self._client.subscribe_topic(PROGRESS_TOPIC, heard)
-        yield partial(_announce, name)
+            with self._explaining():
+                self._client.subscribe_topic(PROGRESS_TOPIC, heard)
+            yield partial(_announce, name)
 
     def require_on_workers(self, test: Callable[[], bool], failure: str) -> None:
         with self._explaining():
@@ -96,7 +97,7 @@ class ClusterRunner(Runner):
     def _submitted(self, graph: Any, keys: list[Any]) -> Iterator[Any]:
         """Futures for the keys. Leaving releases them, which cancels what hasn't run."""
         with self._explaining():
-            futures = self._client.get(graph, keys, sync=False)
+            futures = self._client.get(graph, keys, sync=False, retries=_retries)
         try:
             yield futures
         finally:
@@ -166,11 +167,8 @@ class ClusterRunner(Runner):
                 raise RunError(
                     "The connection to the Dask scheduler is closed or was lost. Run again."
                 ) from None
-            if str(error).startswith("P2P "):  # Dask's shuffle doesn't always pass the cause on.
-                raise RunError(
-                    "The shuffle between workers failed. Check that each has disk space in its "
-                    "--local-directory; their logs give the cause."
-                ) from None
+            if str(error).startswith("P2P "):
+                raise _shuffle_failure(error) from None
             raise explained(error) from None
 
     def _check_versions(self) -> None:
@@ -192,6 +190,19 @@ class ClusterRunner(Runner):
                 if found[package] != ours:
                     state = f"has version {found[package]} of" if found[package] else "lacks"
                     raise RunError(f"{process} {state} {package}. Install version {ours} there.")
+
+
+def _retries(key: Any) -> int:
+    """Dask's shuffle has failed by chance to unpack a bucket, which is safe to do again."""
+    return int(isinstance(key, tuple) and str(key[0]).startswith("p2pshuffle-"))
+
+
+def _shuffle_failure(error: Exception) -> RunError:
+    """Dask wraps the cause, and its workers don't log it."""
+    cause = error.__cause__ if isinstance(error.__cause__, Exception) else error
+    if "P2POutOfDiskError" in f"{error!r} {cause!r}":  # From another worker, it comes as text.
+        return RunError("A worker has no disk space for the shuffle in its --local-directory.")
+    return RunError(f"The shuffle between workers failed. {explained(cause)} Run again.")
 
 
 def _announce(name: str) -> None:

@@ -12,7 +12,7 @@ from dask.task_spec import Task, TaskRef
 
 from ppdm_dask.engine.buckets import Relays, forward
 from ppdm_dask.engine.graph import Graph, runs, unchanged
-from ppdm_dask.engine.progress import Progress
+from ppdm_dask.engine.progress import Progress, working
 from ppdm_dask.engine.sealed import Sealed
 from ppdm_dask.engine.spill import Spill
 from ppdm_dask.engine.threads import thread_pool
@@ -128,7 +128,8 @@ class Runner:
     def counting(self, title: str, total: int) -> Iterator[Advance]:
         """Yields what a task calls when it is done."""
         self.check_not_cancelled()
-        yield partial(self._advance, Progress(title, total))
+        with working(title, total) as progress:
+            yield partial(self._advance, progress)
 
     def require_on_workers(self, test: Callable[[], bool], failure: str) -> None:
         """Fail unless `test` holds on every worker. Threads see what their own process sees."""

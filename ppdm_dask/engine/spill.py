@@ -1,4 +1,4 @@
-"""Where a shuffle on one machine keeps its parcels.
+"""Tables put aside on the local disk: a shuffle's parcels, or the bands of a wide row group.
 
 Dask's own `disk` shuffle holds 1 GB in memory first, and a killed run leaves its files behind.
 These files have no names, so the system frees them however the process ends.
@@ -27,10 +27,16 @@ class _Pickler(pickle.Pickler):
         """A table as one buffer. Arrow's own pickle has two for each column, and is far slower."""
         if not isinstance(value, pa.Table):
             return NotImplemented
-        stream = pa.BufferOutputStream()
-        with pa.ipc.new_stream(stream, value.schema) as writer:
-            writer.write_table(value)
-        return _table, (stream.getvalue(),)
+        size = _write(value, pa.MockOutputStream()).size()  # A growing buffer is copied again.
+        buffer = pa.allocate_buffer(size)
+        _write(value, pa.FixedSizeBufferWriter(buffer))
+        return _table, (buffer,)
+
+
+def _write(table: pa.Table, stream: pa.NativeFile) -> pa.NativeFile:
+    with pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_table(table)
+    return stream
 
 
 def _table(buffer: pa.Buffer) -> pa.Table:
@@ -104,6 +110,6 @@ class Spill:
 
     def _failure(self, error: OSError) -> RunError:
         return RunError(
-            f"The shuffle can't write to {self._folder}: {error.strerror}. "
+            f"The run can't write temporary files in {self._folder}: {error.strerror}. "
             "Make room there, or set DASK_TEMPORARY_DIRECTORY."
         )

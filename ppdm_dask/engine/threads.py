@@ -1,13 +1,16 @@
 """A thread for each core, with BLAS and OpenMP held to one thread meanwhile."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
 
 import dask
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
 
 _lock = threading.Lock()
 _blas_limit = ExitStack()
@@ -17,6 +20,15 @@ _runs = 0
 def thread_pool() -> ThreadPoolExecutor:
     """As many threads as Dask's own scheduler would use."""
     return ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+def map_on_threads(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    """Like `map`, for work on a table in memory. A single call is made on this thread."""
+    calls = list(zip(*arguments, strict=True))
+    if len(calls) < 2:
+        return [function(*call) for call in calls]
+    with thread_pool() as pool:
+        return list(pool.map(lambda call: function(*call), calls))
 
 
 @contextmanager

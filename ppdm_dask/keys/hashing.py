@@ -49,7 +49,7 @@ def position_hashes(positions: Array, secret: Secret) -> Array:
     cipher = Cipher(algorithms.AES(secret.value), modes.ECB()).encryptor()
     hashed = np.empty(len(positions), np.uint64)
     for rows in slabs(len(positions), 8):
-        blocks = positions[rows].astype("<u8").repeat(2)
+        blocks = np.stack([positions[rows]] * 2, axis=1, dtype="<u8", casting="unsafe")
         hashed[rows] = np.frombuffer(cipher.update(blocks.data.cast("B")), "<u8")[::2]
     return hashed
 

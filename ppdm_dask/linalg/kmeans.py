@@ -4,6 +4,7 @@ import numpy as np
 
 from ppdm_dask.linalg.geometry import (
     frame_of,
+    group_means,
     group_sums,
     in_frame,
     nearest,
@@ -15,6 +16,7 @@ from ppdm_dask.summary import Array
 
 TRIAL_ROWS = 3_000
 JURY_ROWS = 15_000  # More than the starts saw, or luck would choose between near-equal optima.
+SPARE_AXES = 12
 MOST_ROUNDS = 50
 SETTLED = 1e-3  # The share of rows that may still be moving.
 
@@ -24,10 +26,27 @@ def kmeans(points: Array, clusters: int, rng: np.random.Generator, starts: int =
     origin, unit = frame_of(points)
     scaled = in_frame(points, origin, unit)
     trial = scaled[some_rows(len(points), max(TRIAL_ROWS, 20 * clusters), rng)]
-    attempts = [_lloyd(trial, _spread_out(trial, clusters, rng)) for _ in range(starts)]
+    attempts = _attempts(trial, clusters, starts, rng)
     jury = np.asfortranarray(scaled[:: -(-len(points) // JURY_ROWS)])
     best = min(attempts, key=lambda centres: squared_distances(centres, jury).min(axis=0).sum())
     return _lloyd(scaled, best).astype(np.float64) * unit + origin
+
+
+def _attempts(points: Array, clusters: int, starts: int, rng: np.random.Generator) -> list[Array]:
+    """Each start's centres. Wide rows are clustered along their leading principal axes.
+
+    The best k centres lie close to the span of the first k axes (Drineas et al., 2004).
+    """
+    rank = 2 * clusters + SPARE_AXES
+    if starts == 1 or points.shape[1] < 3 * rank:
+        return [_lloyd(points, _spread_out(points, clusters, rng)) for _ in range(starts)]
+    axes = rng.standard_normal((points.shape[1], rank), np.float32)
+    for _ in range(2):  # Power iteration (Halko, Martinsson and Tropp, 2011).
+        axes = np.linalg.qr(points.T @ (points @ axes))[0]
+    scores = points @ axes
+    found = (nearest(scores, centres) for centres in _attempts(scores, clusters, starts, rng))
+    numbered = (np.unique(labels, return_inverse=True)[1] for labels in found)
+    return [group_means(points, own, own.max() + 1).astype(np.float32) for own in numbered]
 
 
 def _spread_out(points: Array, clusters: int, rng: np.random.Generator) -> Array:

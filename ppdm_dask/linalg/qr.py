@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppdm_dask.linalg.gram import Gram
 from ppdm_dask.summary import Array, merge, slabs
-
-SAFE_FOR_CHOLESKY = 1e3  # Squaring this condition number still leaves ten good digits.
-NEAR_ORIGIN = 4  # A mean of this many standard deviations cancels about one digit of sixteen.
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,9 +24,14 @@ class RFactor:
 
     @classmethod
     def of(cls, block: Array) -> "RFactor":
-        return _by_cholesky(block) or merge(
-            _by_householder(np.asfortranarray(block[rows])) for rows in slabs(*block.shape)
-        )
+        pieces = [block[rows] for rows in slabs(*block.shape)]
+        return cls.from_gram(merge(map(Gram.of, pieces))) or merge(map(_by_householder, pieces))
+
+    @classmethod
+    def from_gram(cls, gram: Gram) -> "RFactor | None":
+        """CholeskyQR, which is several times quicker. None where it would be inaccurate."""
+        r = gram.cholesky()
+        return None if r is None else cls(gram.count, gram.mean, r)
 
     def __add__(self, other: "RFactor") -> "RFactor":
         count, gap = self.count + other.count, other.mean - self.mean
@@ -60,47 +63,8 @@ def numerical_rank(singular_values: Array) -> int:
     return int((singular_values > singular_values[0] * 1e-12).sum())
 
 
-def is_near_origin(mean: Array, deviation: Array) -> bool:
-    """Whether the mean may be taken off after a product, which spares a centred copy."""
-    return bool(np.all(np.abs(mean) <= NEAR_ORIGIN * deviation))
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _by_cholesky(block: Array) -> RFactor | None:
-    """From the Gram matrix (CholeskyQR), in one pass; None where that would be inaccurate.
-
-    The rows are shifted by the mean of a few of them, if that is far from the origin. What is left
-    of the mean is then small enough to take off the Gram matrix afterwards.
-    """
-    count, few = len(block), block[:: len(block) // 64 + 1]
-    if count <= block.shape[1]:
-        return None
-    shift = few.mean(axis=0)
-    pieces = (block[rows] for rows in slabs(*block.shape))
-    if is_near_origin(2 * shift, few.std(axis=0)):
-        shift[:] = 0
-    else:
-        pieces = (piece - shift for piece in pieces)
-    total, raw = merge((np.ones(len(piece)) @ piece, piece.T @ piece) for piece in pieces)
-    rest = total / count
-    gram = raw - count * np.outer(rest, rest)
-    if is_near_origin(rest, np.sqrt(gram.diagonal() / count)) and _is_safe(gram, raw):
-        return RFactor(count, shift + rest, np.linalg.cholesky(gram, upper=True))
-    return None
-
-
-def _is_safe(gram: Array, source: Array) -> bool:
-    """Whether `gram` stands well clear of the rounding in `source`, from which it was derived."""
-    norms = np.sqrt(source.diagonal())
-    if not np.all((norms > 1e-100) & (norms < 1e100)):
-        return False
-    scale = np.outer(norms, norms)
-    spectrum = np.linalg.eigvalsh(gram / scale)
-    largest = spectrum[-1] + np.trace((source - gram) / scale)
-    return bool(spectrum[0] * SAFE_FOR_CHOLESKY**2 > largest)
-
-
 def _by_householder(slab: Array) -> RFactor:
+    slab = np.asfortranarray(slab)
     mean = slab.mean(axis=0)
     return RFactor(len(slab), mean, _householder(slab - mean))
 

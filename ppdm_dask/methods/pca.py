@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppdm_dask.linalg.qr import RFactor, is_near_origin, numerical_rank
+from ppdm_dask.linalg.gram import is_near_origin
+from ppdm_dask.linalg.qr import RFactor, numerical_rank
 from ppdm_dask.methods.step import Inputs, Linear, check_rank
 from ppdm_dask.settings import Count
 from ppdm_dask.summary import Array, slabs

@@ -24,6 +24,7 @@ from ppdm_dask.people.combiners import Varies
 from ppdm_dask.people.dataset import Dataset, label_of, unused
 from ppdm_dask.people.person import Person
 from ppdm_dask.people.plan import Plan, Summary, TablePlan
+from ppdm_dask.people.sample import Sample
 from ppdm_dask.people.summaries import AUTO, DEFAULT_HOWS, HOWS, what_is
 from ppdm_dask.people.summarising import Summariser
 from ppdm_dask.people.views import Renamed, Restricted
@@ -58,6 +59,10 @@ def make_plan(data: Dataset, samples: Sequence[Table], person: Person, tally: Ta
 
 def one_row_each(table: Table, columns: Sequence[str], person: Person) -> tuple[pa.Table, Array]:
     """Of a table whose people fit in memory: a random row of each, and their hashes, in order."""
+    if not person.columns:
+        everyone = Sample.of_all_rows(table, columns, person)
+        order = everyone.people.argsort()
+        return everyone.rows.take(order), everyone.people[order]
     summariser = Summariser(TablePlan(), person, columns)
     people, values = summariser.aggregation.finish(summariser.whole(table))
     return pa.table(values, summariser.taken), people

@@ -1,7 +1,8 @@
 """A sample of people, each taken by their own hash, and so whoever else is in the table."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,12 +11,12 @@ import pyarrow as pa
 
 from ppdm_dask.columns.sketches import distinct
 from ppdm_dask.engine import Runner
-from ppdm_dask.engine.progress import Progress
 from ppdm_dask.people.aggregation import without_unused_text
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.person import Person
 from ppdm_dask.people.views import Restricted, is_sampled
 from ppdm_dask.sources import Block, Table
+from ppdm_dask.sources.blocks import bands, side_by_side
 from ppdm_dask.sources.memory import InMemory
 from ppdm_dask.summary import Array
 
@@ -34,8 +35,9 @@ class Sample:
     def of_all_rows(cls, table: Table, columns: Sequence[str], person: Person) -> "Sample":
         """A small table whole and in its own order, even where a person has several rows."""
         names = [*columns, *person.columns]
-        rows, people = table.reduce("Reading", names, partial(_with_people, person))
-        return cls(pa.concat_tables(rows).combine_chunks(), np.concatenate(people), 1.0)
+        if not (found := table.reduce("Reading", names, partial(_with_people, person))):
+            return cls(table.select(names).empty_table(), np.zeros(0, np.uint64), 1.0)
+        return cls(pa.concat_tables(found[0]).combine_chunks(), np.concatenate(found[1]), 1.0)
 
     def first(self, count: int) -> "Sample":
         """The `count` people with the lowest hashes, who are a uniform sample too."""
@@ -56,21 +58,32 @@ def draw(
     person: Person,
     also: Callable[[Block], Any],
     title: str,
-) -> tuple[Table, Any]:
+    in_bands: bool = False,
+) -> tuple[Table, list[Any]]:
     """The rows that pass `test`, as a table, and what `also` makes of all rows in the same pass.
 
     The rows are held in memory if they are few. If the sampled people have very many rows, the
     table reads the source again for each pass. Its content is the same either way.
+
+    `also` gives one summary or, `in_bands`, one for each band of columns that was read.
     """
-    names = [*columns, *person.columns]
+    names = table.select([*columns, *person.columns]).names
+    width, partitions = table.in_bands() if in_bands else (len(names), table.partitions())
+    in_turn = bands(names, max(width, 1))
     most = HELD_BYTES if person.columns else np.inf  # With a row each, the rate has set the size.
-    held, summary = table.reduce(title, names, partial(_visit, test, also, most)) or (None, None)
-    if held is None or not held.pieces:
-        return Restricted(table, test, person.columns), summary
-    rows, positions = zip(*held.pieces, strict=True)
-    return InMemory(
-        pa.concat_tables(rows), _Quiet(), table.name, np.concatenate(positions)
-    ), summary
+    readers = [
+        table.reader([*own, *person.columns], partial(_visit, own, test, also, most / len(in_turn)))
+        for own in in_turn
+    ]
+    tasks = [(band, partition) for partition in partitions for band in range(len(readers))]
+    found = table.runner.reduce(title, partial(_read_band, readers), tasks) or {}
+    held, summaries = zip(
+        *(found.get(at) or (None, None) for at in range(len(readers))), strict=True
+    )
+    if not all(each and each.rows for each in held):
+        return Restricted(table, test, person.columns), list(summaries)
+    rows = side_by_side([pa.concat_tables(each.rows) for each in held])
+    return InMemory(rows, _Quiet(), table.name, np.concatenate(held[0].positions)), list(summaries)
 
 
 def draw_all_tables(
@@ -79,15 +92,16 @@ def draw_all_tables(
     person: Person,
     rate: float,
     also: Callable[[Block], Any] = _nothing,
-) -> tuple[list[Table], Array, list[Any]]:
-    """The same people's rows in each table; their hashes; and what `also` makes of each table."""
-    own, test = data.among(0, columns), partial(is_sampled, person, rate)
-    source, summary = draw(data.source, own, test, person, also, "Sampling")
+) -> tuple[list[Table], Array, list[list[Any]]]:
+    """The same people's rows in each table; their hashes; and what `also` makes of each band."""
+    drawing = partial(draw, person=person, also=also, title="Sampling", in_bands=True)
+    own = data.among(0, columns)
+    source, summary = drawing(data.source, own, partial(is_sampled, person, rate))
     found = source.reduce("Sampling", person.columns or own[:1], partial(_People.of, person))
     people = found.hashes if found else np.zeros(0, np.uint64)
     samples, summaries, test = [source], [summary], partial(_is_among, person, people)
     for number, table in enumerate(data.tables[1:], 1):
-        sample, summary = draw(table, data.among(number, columns), test, person, also, "Sampling")
+        sample, summary = drawing(table, data.among(number, columns), test)
         samples.append(sample)
         summaries.append(summary)
     return samples, people, summaries
@@ -96,8 +110,8 @@ def draw_all_tables(
 class _Quiet(Runner):
     """Passes over a sample in memory are over before a progress bar could be of use."""
 
-    def _advance(self, progress: Progress) -> None:
-        pass
+    def counting(self, title: str, total: int) -> Any:
+        return nullcontext(lambda: None)
 
 
 @dataclass(frozen=True, repr=False)
@@ -125,19 +139,32 @@ def _is_among(person: Person, people: Array, block: Block) -> Array:
 
 @dataclass(frozen=True, repr=False)
 class _Held:
-    pieces: list[tuple[pa.Table, Array]]  # With their positions. None are kept past `most` bytes.
+    rows: list[pa.Table]  # None are kept past `most` bytes.
+    positions: list[Array]
     size: int
     most: float
 
     def __add__(self, other: "_Held") -> "_Held":
-        size = self.size + other.size
-        return _Held(self.pieces + other.pieces if size <= self.most else [], size, self.most)
+        if (size := self.size + other.size) > self.most:
+            return _Held([], [], size, self.most)
+        return _Held(self.rows + other.rows, self.positions + other.positions, size, self.most)
+
+
+def _read_band(readers: Sequence[Callable[[Any], Any]], task: tuple[int, Any]) -> dict[int, Any]:
+    band, partition = task
+    return {band: readers[band](partition)}
 
 
 def _visit(
-    test: Callable[[Block], Array], also: Callable[[Block], Any], most: float, block: Block
-) -> tuple[_Held, Any]:
-    summary, passes = also(block), test(block)
+    names: list[str],
+    test: Callable[[Block], Array],
+    also: Callable[[Block], Any],
+    most: float,
+    block: Block,
+) -> tuple[_Held | None, Any]:
+    passes, block = test(block), replace(block, table=block.table.select(names))
+    if not passes.any():
+        return None, also(block)
     taken = block if passes.all() else block.take(np.flatnonzero(passes))
     rows = without_unused_text(taken.table)
-    return _Held([(rows, taken.positions)] if len(rows) else [], rows.nbytes, most), summary
+    return _Held([rows], [taken.positions], rows.nbytes, most), also(block)

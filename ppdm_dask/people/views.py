@@ -21,6 +21,9 @@ class View(Table):
     def partitions(self, width: int = 0, held_per_row: float = 0) -> Sequence[Partition]:
         return self.table.partitions(width, held_per_row)
 
+    def in_bands(self) -> tuple[int, Sequence[Partition]]:
+        return self.table.in_bands()
+
 
 class Renamed(View):
     """Some of a table's columns. `names` goes from the name shown to the name in the table."""

@@ -61,14 +61,16 @@ def is_far_code(values: Array, usual: Range, time: bool = False) -> Array:
     """
     values = np.asarray(values, np.float64)
     found = (values < usual[0]) | (values > usual[1])
-    found[found] = is_code(values[found], _far_codes(*usual, time), time)
+    outside, codes = whole_days(values[found]) if time else values[found], _far_codes(*usual, time)
+    found[found] = codes[codes.searchsorted(outside)] == outside
     return np.asarray(found)
 
 
 @lru_cache(4_096)
-def _far_codes(low: float, high: float, time: bool) -> Family:
+def _far_codes(low: float, high: float, time: bool) -> Array:
+    """In order, and then a NaN, where a search for anything greater ends."""
     far = [each for each in (DATES if time else NUMBERS) if lies_far(each, low, high, time)]
-    return tuple(code for family in far for code in family)
+    return np.sort([np.nan, *(code for family in far for code in family)])
 
 
 def whole_days(seconds: Array) -> Array:

@@ -3,7 +3,7 @@
 import base64
 import zlib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.privacy.layout import Layout, Span
 from ppdm_dask.privacy.queries import onto_simplex
-from ppdm_dask.summary import Array
+from ppdm_dask.summary import Array, slabs
 
 LEVELS = 2**16
 
@@ -66,14 +66,14 @@ class Mixture:
         secret, layout = Secret(seed).derive("chunk", int(chunk)), self.layout
         weights = self.sizes[None] / self.sizes.sum(dtype=np.float64)
         groups = _choose(weights, np.zeros(rows, np.intp), secret.derive("groups"))
-        values = np.empty((rows, layout.width), np.float32, order="F")
-        numbers, columns = self._numbers(groups, secret), layout.numbers
-        for start in range(0, rows, 512):  # Transposing is quickest within the cache.
-            values.T[columns, start : start + 512] = numbers[start : start + 512].T
+        values = numbers = self._numbers(groups, secret).T
         if layout.low is not None and layout.high is not None:
-            for column in columns:
-                bounds = float(layout.low[column]), float(layout.high[column])
-                np.clip(values[:, column], *bounds, out=values[:, column])
+            with np.errstate(over="ignore"):
+                bounds = np.array([layout.low, layout.high], np.float32)[:, layout.numbers]
+            np.clip(numbers, *bounds, out=numbers)
+        if numbers.shape[1] < layout.width:
+            values = np.empty((rows, layout.width), np.float32, order="F")
+            values.T[layout.numbers] = numbers.T
         for span in layout.shares:
             corners = np.vstack([span.points, np.ones(span.points.shape[1])])
             parts = np.c_[values[:, span.columns], np.ones(rows)] @ np.linalg.pinv(corners).T
@@ -85,26 +85,40 @@ class Mixture:
         return Drawn(values, groups, kept)
 
     def _numbers(self, groups: Array, secret: Secret) -> Array:
-        rows, rank = len(groups), self.factors.shape[1]
-        factors = self.factors.astype(np.float32)
-        levels = _levels(secret.derive("factors"), rows, rank)
-        if len(self.unique) or not rank:
-            numbers = _normal(_levels(secret.derive("unique"), rows, len(self.unique)))
-            numbers *= self.unique
-            numbers += _normal(levels) @ factors[0]
-            numbers *= self.deviations[groups]
-            numbers += self.centres[groups]
-            return numbers
+        """Numbers by rows."""
+        levels = _levels(secret.derive("factors"), len(groups), self.factors.shape[1])
+        if len(self.unique) or not levels.size:
+            unique = _levels(secret.derive("unique"), len(groups), len(self.unique))
+            return self._with_one_factor(groups, levels, unique)
+        return self._with_own_factors(groups, levels)
+
+    def _with_one_factor(self, groups: Array, levels: Array, unique: Array) -> Array:
+        factor = self.factors[0].astype(np.float32)
+        numbers = np.empty(unique.shape[::-1], np.float32)
+        for rows in slabs(len(groups), len(self.unique), fewest=1):
+            some = _normal(unique[rows])
+            some *= self.unique
+            some += _normal(levels[rows]) @ factor
+            some *= self.deviations[groups[rows]]
+            some += self.centres[groups[rows]]
+            numbers[:, rows] = some.T
+        return numbers
+
+    def _with_own_factors(self, groups: Array, levels: Array) -> Array:
+        """Sorted by group, the rows take one product for each, and are then put back."""
         order = groups.astype(np.min_scalar_type(len(self.sizes))).argsort(kind="stable")
-        edges = np.bincount(groups, minlength=len(self.sizes)).cumsum()[:-1]
-        numbers = np.empty((rows, rank), np.float32)
-        pieces = zip(np.split(levels.take(order, 0), edges), np.split(numbers, edges), strict=True)
-        for group, (own, out) in enumerate(pieces):
-            np.matmul(_normal(own), factors[group] * self.deviations[group], out=out)
-            out += self.centres[group]
-        places = np.empty(rows, np.intp)
-        places[order] = np.arange(rows)
-        return numbers.take(places, 0)
+        sizes = np.bincount(groups, minlength=len(self.sizes))
+        normal, numbers = _normal(levels.take(order, 0)).T, np.empty(levels.shape[::-1], np.float32)
+        for matrix, end, size in zip(self._matrices, sizes.cumsum(), sizes, strict=True):
+            np.matmul(matrix, normal[:, end - size : end], out=numbers[:, end - size : end])
+        numbers += self.centres.T.repeat(sizes, axis=1)
+        places = np.empty(len(order), np.intp)
+        places[order] = np.arange(len(order))
+        return numbers.take(places, axis=1, mode="wrap")
+
+    @cached_property
+    def _matrices(self) -> Array:
+        return np.asarray((self.factors.astype(np.float32) * self.deviations[:, None]).mT)
 
     def state(self) -> dict[str, Any]:
         """For JSON. `restore` gives back a mixture that draws the same rows."""
@@ -157,7 +171,10 @@ def _levels(secret: Secret, rows: int, width: int) -> Array:
 
 
 def _normal(levels: Array) -> Array:
-    return _quantiles().take(levels, mode="wrap")
+    normal = np.empty(levels.shape, np.float32)
+    for rows in slabs(len(levels), 4 * levels.shape[1], 1):  # Each level becomes an 8-byte index.
+        _quantiles().take(levels[rows], out=normal[rows], mode="wrap")
+    return normal
 
 
 @cache

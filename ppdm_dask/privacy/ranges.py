@@ -7,11 +7,11 @@ fills only a bin or two, such as a date, is then looked at more and more closely
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ppdm_dask.engine.threads import map_on_threads
 from ppdm_dask.privacy.accountant import Accountant
 from ppdm_dask.privacy.codes import DATES, NUMBERS, Family, Range, lies_far, whole_days
 from ppdm_dask.privacy.queries import EVIDENT, noisy_counts, noisy_sparse_counts
@@ -21,7 +21,6 @@ OCTAVES = 1000  # On each side of 1. Anything smaller is 0, and anything larger 
 PRECISION = 2.0**-44  # Values that differ by less than this part of their size are the same.
 CERTAIN = 4.2  # Deviations of noise, past which one bin among dozens is believed.
 MAGNITUDES, TAILS, ZOOMS = 0.45, 0.25, 0.3  # Parts of the share. Zooms seldom need all theirs.
-THREADS = 2
 ZOOM_BINS = 64
 MOST_ZOOMS = 12
 HUMP = np.array([0.5, 0.85, 1, 0.85, 0.5])  # How skewed amounts spread over octaves.
@@ -122,8 +121,7 @@ def outline(
     columns: Sequence[Amounts], people: float, accountant: Accountant, share: float
 ) -> list[Outline]:
     """Each column's outline, for at most `share` of the budget."""
-    with ThreadPoolExecutor(THREADS) as pool:
-        cells = list(pool.map(_cells, columns))
+    cells = map_on_threads(_cells, columns)
     sizes = [_MISSING + 1 + len(_families(column)) for column in columns]
     first, sigma = noisy_counts("magnitudes", cells, sizes, accountant, MAGNITUDES * share)
     shown = [counts > CERTAIN * sigma for counts in first]

@@ -202,7 +202,7 @@ def _prepared(column: Amounts, scale: Scale) -> Array:
     absent = np.isinf(column.values) | is_code(column.values, scale.codes, column.time)
     if scale.usual:
         absent |= is_far_code(column.values, scale.usual, column.time)
-    values = np.where(absent, np.nan, column.values)
+    values = np.where(absent, np.nan, column.values) if absent.any() else column.values
     return logarithm(values, scale.log_unit) if scale.log_unit else values
 
 
@@ -230,10 +230,13 @@ def _moments(
         # With many people there is noise to spare, and nobody need be clipped.
         spare = 0.005 * people / accountant.deviation(1, part * share)
         radius = min(max(1.3 * math.sqrt(typical.sum() + 2), spare), REACH * math.sqrt(width))
-        [sums], _ = noisy_sums("means", rows / radius, accountant, 0.3 * part * share)
+        rows /= radius  # In place, as a wide sample is large.
+        [sums], _ = noisy_sums("means", rows, accountant, 0.3 * part * share)
         shift = np.clip(sums * radius / present, -REACH, REACH)
+        np.square(np.multiply(rows, radius, out=rows), out=rows)
         radius = min(max(math.sqrt(4 * typical.sum() + 50), spare), REACH**2 * math.sqrt(width))
-        [sums], sigma = noisy_sums("variances", rows**2 / radius, accountant, 0.7 * part * share)
+        rows /= radius
+        [sums], sigma = noisy_sums("variances", rows, accountant, 0.7 * part * share)
         variance = np.clip(sums * radius / present - shift**2, sigma * radius / present, REACH**2)
         mean, deviation = mean + shift * unit, np.sqrt(variance) * unit
     return np.column_stack([mean, deviation])

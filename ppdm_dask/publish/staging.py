@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from ppdm_dask.engine import Runner
+from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import InputError, RunError, reporting_store_failures
 from ppdm_dask.location import Location
 from ppdm_dask.publish.output import (
@@ -55,6 +56,7 @@ class Staging(ABC):
             )
             yield self.folder
 
+    @working("Flushing")
     def seal(
         self,
         columns: dict[str, Role],
@@ -82,6 +84,7 @@ class Staging(ABC):
         finish(self.folder, self._manifest)
         self._flush()
 
+    @working("Publishing")
     def publish(self) -> None:
         """Put the sealed folder at the destination. If this raises, see `is_published`."""
         publishing.set(self)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 
 import pyarrow as pa
 
+from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import InputError
 from ppdm_dask.location import Location, PathLike
 from ppdm_dask.sources import delta, folder, frames, iceberg
@@ -29,6 +30,7 @@ KINDS: tuple[Callable[[object, Sequence[str]], Source | None], ...] = (
 )
 
 
+@working("Listing files")
 def locate(source: SourceLike, where: Sequence[str] = ()) -> Source:
     """What the user named, checked to exist. No row is read yet.
 

@@ -1,6 +1,6 @@
 """How long a block is, and how it holds its columns, whatever the source."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from math import inf
 
 import numpy as np
@@ -14,6 +14,9 @@ BLOCK_ROWS = 2**19
 BLOCK_BYTES = 2**25
 HELD_BYTES = 2**27
 PLAIN_TEXT_ROWS = 2**13  # Text that arrives decoded is read this many rows at a time.
+# Arrow holds up to 2 MB for each column that it streams from a row group. So more columns than
+# this are read in bands.
+MOST_STREAMED, BAND = 96, 32
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -25,6 +28,17 @@ def block_rows(row_bytes: int, width: int) -> int:
 def most_blocks(rows_in_block: int, held_per_row: float) -> int:
     """The blocks that one task may read, if it keeps `held_per_row` bytes of each row."""
     return max(int(HELD_BYTES / held_per_row) // rows_in_block, 1) if held_per_row else 2**31
+
+
+def bands(names: Sequence[str], width: int = BAND) -> list[list[str]]:
+    return [list(names[at : at + width]) for at in range(0, max(len(names), 1), width)]
+
+
+def side_by_side(tables: Sequence[pa.Table]) -> pa.Table:
+    """Bands of the same rows, as one table."""
+    columns = [column for table in tables for column in table.columns]
+    names = [name for table in tables for name in table.column_names]
+    return pa.table(columns, names) if columns else tables[0]  # Which keeps its length.
 
 
 def regrouped(tables: Iterable[pa.Table], rows: int, most_bytes: float = inf) -> Iterator[pa.Table]:
@@ -81,9 +95,11 @@ def cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def _joined(held: list[pa.Table]) -> pa.Table:
     """Empties `held`, so that the parts are freed while the whole is in use."""
-    batches = [batch for table in held for batch in table.to_batches()]
+    parts = held.copy()
     held.clear()
-    return pa.Table.from_batches(batches).combine_chunks()
+    if len(parts) > 1:  # As batches, since `concat_tables` forgets the length of no columns.
+        parts = [pa.Table.from_batches([batch for part in parts for batch in part.to_batches()])]
+    return parts[0].combine_chunks()
 
 
 def _as_text(column: pa.Array) -> pa.Array:

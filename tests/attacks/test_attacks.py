@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from ppdm_dask import Fuzzy, Microaggregate, Rotate, Shear, audit
-from ppdm_dask.attacks import homogeneity, linkage
+from ppdm_dask.attacks import homogeneity, linkage, maps
 from ppdm_dask.attacks.rates import Rate
 from tests.support.reference import linkage_scores
 from tests.support.tables import blobs, z_scores
@@ -128,3 +128,14 @@ def test_kept_columns_are_seen():
 @pytest.mark.parametrize("rows", [1, 2, 3, 5])
 def test_tiny_tables_hide_nobody(rows):
     assert audit(X[:rows], X[:rows], expected=X[:rows]).reidentification == 1
+
+
+@pytest.mark.parametrize(("rows", "width", "rank"), [(200, 30, 30), (200, 30, 4), (10, 30, 30)])
+def test_the_linear_map_is_that_of_least_squares(rows, width, rank):
+    rng = np.random.default_rng(0)
+    everyone = rng.normal(size=(rows + 50, rank)) @ rng.normal(size=(rank, width))
+    known, others = np.split(everyone.astype(np.float32).astype(float), [rows])
+    after, origin, spread = rng.normal(size=(rows, 7)), known.mean(axis=0), np.ptp(known, axis=0)
+    matrix = np.linalg.lstsq((known - origin) / spread, after - after.mean(axis=0), rcond=1e-6)[0]
+    expected = (others - origin) / spread @ matrix + after.mean(axis=0)
+    np.testing.assert_allclose(maps.linear_map(known, after)(others), expected, atol=1e-6)

@@ -25,6 +25,7 @@ def test_the_usual_methods_share_their_passes(lake, tmp_path, small_blocks, monk
         *fits,
         "Measuring",
         "Sampling",
+        "Comparing methods",
     ]
     result = json.loads((tmp_path / "r.json").read_text())
     methods = {entry["method"]: entry for entry in result["methods"]}

@@ -117,7 +117,7 @@ def test_the_lake_is_read_as_few_times_as_possible(
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     with caplog.at_level(logging.INFO, "ppdm_dask"):
         release(numbered, out, anyway(method, drop="row", sample=1_000))
-    titles = dict.fromkeys(record.progress[0] for record in caplog.records)
+    titles = dict.fromkeys(r.progress[0] for r in caplog.records if r.progress[2])
     titles.pop("Gathering", None)  # It reads the shuffle's parcels, and not the lake.
     assert list(titles) == ["Reading footers", "Profiling", *passes, "Writing"]
 

@@ -192,6 +192,29 @@ def test_a_full_disk_under_a_clusters_shuffle(idle):
             runner.shuffle("Dealing", lambda n: {0: n}, [1, 2], lambda _, n: n, 1)
 
 
+def test_a_task_of_the_shuffle_may_fail_once_and_a_second_failure_is_named(idle):
+    def fail(times):
+        from distributed.shuffle._disk import DiskShardsBuffer
+
+        read, left = DiskShardsBuffer.read, list(range(times))
+
+        def flaky(*arguments):
+            if left:
+                raise ZeroDivisionError(f"a private value, {left.pop()}")
+            return read(*arguments)
+
+        DiskShardsBuffer.read = flaky
+
+    idle.add_workers()
+    with Client(idle.address, set_as_default=False) as client, connect(None, client) as runner:
+        client.run(fail, 1)
+        assert runner.shuffle("Dealing", lambda n: {0: n}, [1, 2], lambda _, n: n, 1) == 3
+        client.run(fail, 2)
+        with pytest.raises(RunError, match=r"shuffle.*ZeroDivisionError") as caught:
+            runner.shuffle("Dealing", lambda n: {0: n}, [1, 2], lambda _, n: n, 1)
+    assert "private value" not in str(caught.value)
+
+
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no /dev/full")
 def test_a_full_disk_under_a_local_shuffle(monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: open("/dev/full", "rb+"))  # noqa: SIM115

@@ -27,7 +27,7 @@ def ppdm(*arguments, **options):
 
 def messages(stderr):
     """The lines other than progress, which only a slow run prints."""
-    progress = re.compile(r"\d\d:\d\d:\d\d .+: \d+ of \d+")
+    progress = re.compile(r"\d\d:\d\d:\d\d .+: \d+ (of \d+|s)")
     return [line for line in stderr.splitlines() if not progress.fullmatch(line)]
 
 

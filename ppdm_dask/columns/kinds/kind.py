@@ -50,8 +50,9 @@ class Kind(BaseModel, ABC, frozen=True, extra="forbid", defer_build=True):
     def values(self, column: pa.ChunkedArray) -> Array:
         """What the encoder takes, one entry for each row, with nothing missing."""
 
-    @abstractmethod
-    def encoder(self, style: Style) -> Encoder: ...
+    def encoder(self, style: Style) -> Encoder:
+        """Any kind but a `Number` needs one. Numbers are only shifted and scaled, by `units`."""
+        raise NotImplementedError
 
     @abstractmethod
     def units(self, style: Style) -> tuple[Array, Array]:

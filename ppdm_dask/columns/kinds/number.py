@@ -1,14 +1,13 @@
 """A number, as a z-score."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from pydantic import field_validator
 
-from ppdm_dask.columns.kinds.kind import Encoder, Kind, Style
+from ppdm_dask.columns.kinds.kind import Kind, Style
 from ppdm_dask.columns.text import SUFFIXES, is_marker, parse_numbers, without_suffix
 from ppdm_dask.columns.values import as_text, family_of, numbers
 from ppdm_dask.columns.wild import Bounds
@@ -113,10 +112,6 @@ class Number(Kind, frozen=True):
         """How many values lie beyond the bounds."""
         return self.bounds.clip(self.transform(self.read(column)))[1] if self.bounds else 0
 
-    def encoder(self, style: Style) -> Encoder:
-        [shift], [scale] = self.units(style)
-        return partial(_encode, shift, 1 / scale)
-
     def units(self, style: Style) -> tuple[Array, Array]:
         shift, scale = (self.mean, self.deviation) if style.standardize else (0.0, 1.0)
         return np.array([shift]), np.array([scale / self.weight])
@@ -128,8 +123,3 @@ class Number(Kind, frozen=True):
         if self.usual and (far := is_far_code(values, self.usual, self.is_time)).any():
             values = np.where(far, np.nan, values)
         return np.where(self.is_code(values), np.nan, values) if self.missing else values
-
-
-def _encode(shift: float, factor: float, values: Array, out: Array) -> None:
-    np.subtract(values, shift, out=out[0])
-    out *= factor

@@ -18,6 +18,7 @@ from ppdm_dask.columns.tally import Exact
 from ppdm_dask.columns.wild import WILD_SHARE, Bounds
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.secret import Secret
+from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.linalg.tall import reduce_rows
 from ppdm_dask.mechanisms.description import Column, Tallies
 from ppdm_dask.mechanisms.perturbation.survey import Survey
@@ -26,7 +27,7 @@ from ppdm_dask.methods.fitting import fit_chain
 from ppdm_dask.methods.step import Inputs
 from ppdm_dask.sources import Block
 from ppdm_dask.sources.arrays import lazy_matrix
-from ppdm_dask.summary import Array, Summary, summarise
+from ppdm_dask.summary import Array, Moments, Summary, summarise
 
 MAX_DRIFT = 3.0
 
@@ -114,11 +115,14 @@ class _Rows:
         """The first pass has the summary already, if encoding only shifts and scales."""
         profile, columns = self.survey.clip(_bounds_of(self.encoding)), self.encoding.columns
         is_plain = all(isinstance(each, Number) and not each.rounding for each in columns)
-        if not is_plain or profile.numeric != self.encoding.sources:
-            return None
-        made: list[Any] = [each for each in (profile.moments, profile.extra) if type(each) is kind]
         is_complete = not any(map(profile.missing.get, profile.numeric))
-        return made[0].rescaled(*self.encoding.units) if made and is_complete else None
+        if not (is_plain and is_complete and profile.numeric == self.encoding.sources):
+            return None
+        if kind is Moments and profile.moments:
+            return profile.moments.rescaled(*self.encoding.units)
+        if kind is RFactor and profile.gram and (factor := RFactor.from_gram(profile.gram)):
+            return factor.rescaled(*self.encoding.units)
+        return None
 
     def _reduce(self, kind: type[Summary]) -> Any:
         table, encoding = self.survey.table, self.encoding

@@ -20,6 +20,7 @@ from ppdm_dask.errors import InputError
 from ppdm_dask.job import Job
 from ppdm_dask.keys.hashing import row_hashes
 from ppdm_dask.keys.pseudonyms import Pseudonyms
+from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.location import Location
 from ppdm_dask.measures import Distortion
 from ppdm_dask.measures.differences import Differences
@@ -50,7 +51,7 @@ from ppdm_dask.methods.chain import Chain
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.publish.output import Parts
 from ppdm_dask.sources.blocks import block_rows
-from ppdm_dask.summary import Array, Moments, merge
+from ppdm_dask.summary import Array, merge
 
 
 class Perturbation(Mechanism):
@@ -67,12 +68,10 @@ class Perturbation(Mechanism):
         return Survey
 
     def prepare(self, data: Dataset, batch: Batch) -> Survey:
-        needs = None if batch.recipe else self.chain.steps[0].needs
-        mergeable = needs if hasattr(needs, "rescaled") and needs is not Moments else None
-        return Survey.take(data, batch, mergeable)  # type: ignore[arg-type]
+        return Survey.take(data, batch, not batch.recipe and self.chain.steps[0].needs is RFactor)
 
     def choose(self, data: Dataset, batch: Batch) -> Choices:
-        return _choose(Survey.take(data, batch, None), batch.style(self.chain), clip=False)[1]
+        return _choose(Survey.take(data, batch, False), batch.style(self.chain), clip=False)[1]
 
     def measure(self, fits: Sequence[Fitted]) -> None:
         ours = [fit for fit in fits if isinstance(fit, Perturbed)]

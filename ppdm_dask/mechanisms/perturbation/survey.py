@@ -28,7 +28,7 @@ from ppdm_dask.people.sample import Sample, draw, draw_all_tables
 from ppdm_dask.people.summarising import Summariser
 from ppdm_dask.people.views import is_sampled
 from ppdm_dask.sources import Table
-from ppdm_dask.summary import Array, Summary
+from ppdm_dask.summary import Array
 
 SAMPLE_CELLS = 2_000_000  # The attacks hold the sample many times over, so a wide one is shorter.
 FEWEST_SAMPLED = 6_000
@@ -74,10 +74,10 @@ class Survey:
     _cache: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
-    def take(cls, data: Dataset, batch: Batch, extra: type[Summary] | None) -> "Survey":
+    def take(cls, data: Dataset, batch: Batch, with_gram: bool) -> "Survey":
         """One pass, and another only if the sample shows that a column was first read wrongly.
 
-        `extra` is a summary that the first step needs, which that pass may be able to make.
+        `with_gram` asks that pass for the Gram matrix too, if every column is a number.
         """
         roles, plan, kinds = _plan(data, batch)
         carried = [*roles.carried, *filter(None, [roles.pseudonym])]
@@ -94,7 +94,7 @@ class Survey:
             numeric = all(isinstance(kind, Number) for kind in described)
             finite = [kind.name for kind in described]
             return Profiler(
-                described, columns, finite, population.person.hashes, extra if numeric else None
+                described, columns, finite, population.person.hashes, with_gram and numeric
             )
 
         first = [
@@ -110,7 +110,8 @@ class Survey:
             roles = roles.leaving_out(left_out)
         if not batch.recipe:
             kinds = [k.adapted(sample.rows[k.name]) if isinstance(k, Number) else k for k in kinds]
-        if any(_unbounded(kind) not in first for kind in kinds):
+        profiled = {kind.name: kind for kind in first}
+        if any(_unbounded(kind) != profiled.get(kind.name) for kind in kinds):
             again = profiler(list(map(_unbounded, kinds)))
             profile = table.reduce("Profiling again", [*columns, *population.person.columns], again)
         for kind in kinds:
@@ -166,7 +167,7 @@ class Survey:
             moments=again.moments,
             numeric=again.numeric,
             clipped=again.clipped,
-            extra=None,
+            gram=None,
         )
 
 
@@ -212,7 +213,7 @@ def _sample(
     )
     # A little more than is needed, since the people are counted only roughly and drawn by chance.
     rate = 1.0 if population.rows <= size else min((1.05 * size + 50) / population.people, 1)
-    drawn, profile = draw(
+    drawn, [profile] = draw(
         table, columns, partial(is_sampled, person, rate), person, profiler, "Profiling"
     )
     if population.rows <= size:

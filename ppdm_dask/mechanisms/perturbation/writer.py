@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ppdm_dask.engine.buckets import buckets_for, deal
 from ppdm_dask.keys.pseudonyms import DIGITS, Pseudonyms, draw_salts
@@ -78,12 +79,12 @@ class Writer:
         return self._write_shuffled(pa.concat_tables(tables).combine_chunks(), bucket)
 
     def _write_shuffled(self, rows: pa.Table, number: int) -> Parts:
-        order = self.secret.rng("rows", number).permutation(len(rows))
+        order = self.secret.rng("rows", number).permutation(len(rows)).astype(np.uint32)
         parts: Parts = {}
         for index, positions in enumerate(
             np.array_split(order, math.ceil(len(rows) / self.file_rows))
         ):
-            table, dense = self._finish(rows.take(positions))
+            table, dense = self._finish(pc.take(rows, positions, boundscheck=False))
             parts |= write_part(self.folder, self.secret.tag("file", number, index), table, dense)
         return parts
 

@@ -11,7 +11,6 @@ from ppdm_dask.mechanisms.synthesis.fitting import Prepared
 from ppdm_dask.mechanisms.synthesis.kept import Kept
 from ppdm_dask.mechanisms.synthesis.sampling import SampledRows
 from ppdm_dask.privacy.fitting import LARGEST
-from ppdm_dask.summary import merge
 
 ROWS_FOR_DRIFT = 20_000
 
@@ -39,7 +38,7 @@ def _tally(
 ) -> Tallies:
     """Nulls were counted in all rows. What only reading a value tells is scaled from the sample."""
     sample, unparsed, clipped = people.sample, {}, {}
-    missing = dict(merge(profile.missing for profile in rows.profiles if profile))
+    missing = dict(rows.missing)
     pooled = {
         name: round(share * len(sample.people) / sample.rate) for name, share in withheld.items()
     }

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ppdm_dask.arrow import coded, value_type
 from ppdm_dask.columns.encoding import Encoding
+from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.tokens import Tokens
 from ppdm_dask.measures.nearest import Labeller, fit_labeller
@@ -96,6 +97,7 @@ def _choose(tokens: Tokens, batches: Array, block: Block) -> _Chosen:
     return _Chosen(rows, dict(zip(keys, counts.tolist(), strict=True)), int((~is_ours).sum()))
 
 
+@working("Learning the labels")
 def _learn(
     batch: Batch, encoding: Encoding, labels: Labels, linker: Linker
 ) -> tuple["_Labelling", Linked]:

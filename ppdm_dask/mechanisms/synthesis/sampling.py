@@ -39,7 +39,8 @@ class SampledRows:
     hashes: Array  # Of the people.
     rate: float
     rough: float  # A first, noisy count of them.
-    profiles: list[Profile]  # Of all rows of each table, for the owner and the ledger.
+    missing: dict[str, int]  # Of all rows, for the owner.
+    digests: list[dict[str, bytes]]  # Of all rows of each table, for the ledger.
 
     @classmethod
     def take(cls, data: Dataset, batch: Batch, accountant: Accountant) -> "SampledRows":
@@ -53,14 +54,15 @@ class SampledRows:
         tables, hashes, profiles = draw_all_tables(
             data, columns, person, rate, _Checks(roles.private, batch.ledger is not None)
         )
-        return cls(data, person, tables, hashes, rate, everyone * rate, profiles)
+        bands = [list(filter(None, of_table)) for of_table in profiles]
+        missing = {n: count for own in bands for band in own for n, count in band.missing.items()}
+        digests = [{n: each for band in own for n, each in band.digests.items()} for own in bands]
+        return cls(data, person, tables, hashes, rate, everyone * rate, missing, digests)
 
     def content(self, plan: Plan, secret: Secret) -> str:
         """A digest of all rows, in the columns that a release is made from. For the ledger."""
         wanted = {*plan.private, *self.data.roles.keep, *self.person.columns}
-        digests = [
-            p.digests[n] for p in self.profiles if p for n in sorted(wanted & p.digests.keys())
-        ]
+        digests = [own[name] for own in self.digests for name in sorted(wanted & own.keys())]
         return secret.tag("content", *digests)
 
     def thinned(self, part: float) -> list[Table]:
@@ -75,8 +77,9 @@ class SampledRows:
         `day` is that day if it is known, and otherwise the tally to find it with.
         """
         data, person = self.data, self.person
-        if not person.columns:
-            return self._rows_as_people([*plan.private, *data.roles.carried]), 0, np.zeros(1)
+        if not person.columns:  # With nothing to group, the rows need not be copied.
+            rows = Sample.of_all_rows(self.tables[0], [*plan.private, *data.roles.carried], person)
+            return replace(rows, rate=self.rate), 0, np.zeros(1)
         summarisers = Summariser.for_each(data, plan, person, data.roles.carried)
         summarisers = [replace(each, finds_last=True, is_reproducible=True) for each in summarisers]
         states = [each.whole(table) for each, table in zip(summarisers, self.tables, strict=True)]
@@ -92,13 +95,6 @@ class SampledRows:
             day = last_day(np.fmax.reduce(lasts), None, day) if lasts else 0
         joined = join_states(summarisers, states, day)
         return Sample(joined.rows, joined.people, self.rate), day, joined.unmatched
-
-    def _rows_as_people(self, columns: list[str]) -> Sample:
-        """With nothing to group, the rows need not be copied."""
-        table = self.tables[0]
-        if not len(self.hashes):
-            return Sample(table.select(columns).empty_table(), self.hashes, self.rate)
-        return replace(Sample.of_all_rows(table, columns, self.person), rate=self.rate)
 
 
 def people_wanted(batch: Batch, width: int, most: int = MOST_PEOPLE) -> int:

@@ -57,4 +57,5 @@ class Contents:
     size: int  # Bytes, uncompressed.
     # For the columns that `--where` tests: each row group's least and greatest value, or None.
     bounds: dict[str, tuple[pa.Array, pa.Array]] = field(default_factory=dict)
+    is_columnar: bool = False  # Whether a column can be read without the others.
     skipped: frozenset[int] = frozenset()  # Row groups in which no row can match.

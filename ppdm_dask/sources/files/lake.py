@@ -13,7 +13,7 @@ from ppdm_dask.arrow import value_type
 from ppdm_dask.engine import Runner
 from ppdm_dask.errors import InputError
 from ppdm_dask.location import Location
-from ppdm_dask.sources.blocks import block_rows, cast, most_blocks
+from ppdm_dask.sources.blocks import BAND, MOST_STREAMED, block_rows, cast, most_blocks
 from ppdm_dask.sources.files.contents import Contents, File
 from ppdm_dask.sources.files.partition import Partition, plan
 from ppdm_dask.sources.schema import Unified
@@ -50,6 +50,14 @@ class Lake(Table):
     def partitions(self, width: int = 0, held_per_row: float = 0) -> list[Partition]:
         rows = block_rows(self.row_bytes, width)
         return plan(self.contents, rows, most_blocks(rows, held_per_row))
+
+    def in_bands(self) -> tuple[int, Sequence[Partition]]:
+        columns, short = len(self.schema), block_rows(self.row_bytes, 0)
+        tall = sum(n for c in self.contents if c.is_columnar for n in c.row_groups if n > short)
+        if columns <= MOST_STREAMED or tall < self.rows / 2:  # Each band opens each file again.
+            return super().in_bands()
+        rows = block_rows(self.row_bytes - 8 * (columns - BAND), 0)  # One may have all the text.
+        return BAND, plan(self.contents, rows, most_blocks(rows, 0))
 
     def scan(self, columns: pa.Schema) -> Scan:
         return methodcaller("blocks", columns)

@@ -87,6 +87,7 @@ def _read_footer(file: File, tested: Collection[str], declared: pa.Schema | None
             for name, chunks in _chunks(groups, bounded)
             if (bounds := _bounds(list(chunks), value_type(stored[name])))
         },
+        is_columnar=True,
     )
 
 

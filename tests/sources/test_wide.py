@@ -1,0 +1,88 @@
+"""Row groups with too many columns to stream at once, which are read in bands."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from ppdm_dask import InputError, Job, inspect, release
+from ppdm_dask.arrow import plain
+from ppdm_dask.engine import Runner
+from ppdm_dask.keys.secret import Secret
+from ppdm_dask.people.person import Person
+from ppdm_dask.people.sample import Sample, draw
+from ppdm_dask.sources import locate
+from tests.support.lakes import write
+from tests.support.tables import blobs, named
+
+ROWS = 6_000
+
+
+@pytest.fixture(autouse=True)
+def _short_blocks(monkeypatch):
+    monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_BYTES", 2**19)
+
+
+@pytest.fixture(scope="module")
+def wide():
+    numbers = named(blobs(ROWS, 130))
+    numbers["x120"] = pa.array(numbers["x120"], mask=np.arange(ROWS) % 10 == 0)
+    text = {"plan": [f"plan {n % 3}" for n in range(ROWS)]}
+    return pa.table(numbers | text | {"customer_id": [f"C{n}" * 40 for n in range(ROWS)]})
+
+
+def test_whole_rows_come_back_together(wide, tmp_path):
+    lacking = wide.column_names[96:128]  # One file has no column of the second band.
+    write(tmp_path, [wide, wide.drop_columns(lacking)])
+    with locate(tmp_path).open(Runner()) as lake:
+        blocks = lake.reduce("Reading", wide.column_names, lambda block: [plain(block.table)])
+    assert len(blocks) > 10
+    expected = pa.concat_tables([wide, wide.drop_columns(lacking)], promote_options="default")
+    assert pa.concat_tables(blocks) == expected
+
+
+@pytest.mark.parametrize("held", [2**27, 100])
+def test_the_sample_is_the_same_in_bands(wide, tmp_path, monkeypatch, held):
+    monkeypatch.setattr("ppdm_dask.people.sample.HELD_BYTES", held)
+    write(tmp_path, [wide[:4_000], wide[4_000:]])
+    person, columns = Person(("customer_id",), Secret()), wide.column_names[:-1]
+    with locate(tmp_path, ["plan!=plan 1"]).open(Runner()) as lake:
+        drawn, cells = draw(
+            lake,
+            columns,
+            lambda block: person.hashes(block) % 4 == 0,
+            person,
+            lambda block: len(block.table) * block.table.num_columns,
+            "Sampling",
+            in_bands=True,
+        )
+        sample = Sample.of_all_rows(drawn, columns, person)
+    assert (len(cells), sum(cells)) == (5, 4_000 * 132)
+    wanted = (person.identify(wide)[0] % 4 == 0) & (np.arange(ROWS) % 3 != 1)
+    assert plain(sample.rows) == wide.filter(wanted)
+
+
+def test_every_band_is_checked_and_digested(wide, tmp_path, out):
+    def changed(value):
+        column = np.append(wide["x129"].to_numpy()[:-1], value)
+        return wide.set_column(129, "x129", [column])
+
+    source, job = tmp_path / "source", Job(key=tmp_path / "key.json", epsilon=4, overwrite=True)
+    write(source, [wide])
+    assert {c.name: c.missing for c in inspect(source).columns}["x120"] == 600
+    release(source, out, job)
+    assert release(source, out, job).privacy.replayed
+    write(source, [changed(0.5)])
+    assert not release(source, out, job).privacy.replayed
+    write(source, [changed(np.inf)])
+    with pytest.raises(InputError, match="'x129'"):
+        release(source, out, job)
+
+
+def test_memory_does_not_grow_with_the_columns_of_a_row_group(tmp_path):
+    column = np.random.default_rng(0).normal(size=20_000)
+    write(tmp_path, [pa.table({f"x{j}": column for j in range(400)})])
+    before = pa.total_allocated_bytes()
+    with locate(tmp_path).open(Runner()) as lake, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ppdm_dask.sources.blocks.BLOCK_BYTES", 2**21)
+        held = lake.reduce("Reading", lake.schema.names, lambda _: [pa.total_allocated_bytes()])
+    assert max(held) - before < 400 * column.nbytes  # Arrow would hold twice that.
