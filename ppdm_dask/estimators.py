@@ -113,6 +113,17 @@ class _InMemory(TransformerMixin, BaseEstimator):
         return list(getattr(self, "feature_names_in_", unnamed))
 
     def _validated(self, X: Any, reset: bool) -> Any:
+        values = X.to_numpy() if type(X) is pd.DataFrame else X
+        if (
+            type(values) is np.ndarray
+            and values.dtype == np.float64
+            and values.ndim == 2
+            and values.size
+        ):
+            validate_data(
+                self, X, reset=reset, skip_check_array=True
+            )  # Only names are left to check.
+            return values
         if not dask.is_dask_collection(X):
             return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
         is_frame = hasattr(X, "map_partitions")
@@ -204,20 +215,35 @@ def _transform_by_slabs(
     block: Array,
     block_id: Any = (0,),
 ) -> Array:
-    # Steps are quickest on columns, but turning long rows into columns costs more than it saves.
-    # Noise is seeded by a slab's bytes, so it always takes one order.
-    by_row = block.flags.c_contiguous and width >= LONG_ROW and not step.draws_per_row
-    order: Any = "C" if by_row and isinstance(step, ColumnWise) else "F"
+    # Steps are quickest on columns, unless rows are long, or are each scaled as a whole.
+    is_shear = isinstance(step, methods.Shear) and step.draws_per_row
+    is_long = width >= LONG_ROW and isinstance(step, ColumnWise) and not step.draws_per_row
+    order: Any = "C" if block.flags.c_contiguous and (is_shear or is_long) else "F"
     result = np.empty((len(block), width), order=order)
 
     def fill(rows: slice) -> None:
-        slab, rng = finite(np.asarray(block[rows], order=order)), None
+        slab, rng = block[rows], None
+        slab = finite(slab if block.flags[order] else np.asarray(slab, order=order))
         if step.draws_per_row:
-            rng = noise.rng(int(block_id[0]), rows.start, xxh3_128_digest(slab.T.data))
-        result[rows] = step.apply(slab, rng)
+            rng = noise.rng(int(block_id[0]), rows.start, _digest(slab, is_shear))
+        if isinstance(step, ColumnWise):
+            step.apply(slab, rng, result[rows])
+        else:
+            result[rows] = step.apply(slab, rng)
 
-    list(each(fill, slabs(*block.shape)))
+    list(each(fill, slabs(len(block), 2 * block.shape[1])))  # The result shares the cache.
     return result
+
+
+def _digest(slab: Array, by_row: bool) -> bytes:
+    """Seeds a slab's noise, and is the same in either memory order.
+
+    A factor for each row needs to differ only where the row does, so its bits are added up first.
+    """
+    bits = slab.view(np.uint64)
+    return xxh3_128_digest(
+        (np.einsum("ij->i", bits) if by_row else np.ascontiguousarray(bits.T)).data
+    )
 
 
 class Fuzzy(Transformer, methods.Fuzzy):

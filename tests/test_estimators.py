@@ -152,13 +152,17 @@ def test_lu_is_lapacks_and_ignores_the_order_of_tied_rows():
     np.testing.assert_allclose(LU().fit(tied).transform(tied), lower, atol=1e-13)
 
 
-def test_threads_and_memory_order_change_no_noise():
+@pytest.mark.parametrize("kind", [Noise, Shear])
+def test_threads_and_memory_order_change_no_noise_but_one_value_does(kind):
     table = blobs(60_000)
     with dask.config.set(num_workers=1):
-        serial = Noise(random_state=0).fit_transform(table)
+        serial = kind(random_state=0).fit_transform(table)
     with dask.config.set(num_workers=3):
-        parallel = Noise(random_state=0).fit_transform(np.asfortranarray(table))
+        parallel = kind(random_state=0).fit_transform(np.asfortranarray(table))
     np.testing.assert_array_equal(parallel, serial)
+    fitted, other = kind(random_state=0).fit(table), table.copy()
+    other[0, 3] += 1
+    assert (fitted.transform(other)[1:100] != serial[1:100]).all()
 
 
 def test_a_registered_subclass_of_a_step_is_stored_under_its_own_name(lake, tmp_path, monkeypatch):

@@ -449,13 +449,17 @@ def estimators(bench: Bench) -> None:
 
     import ppdm_dask
 
-    def seconds(run: Callable[[object], object], table: object) -> float:
-        def once() -> float:
-            start, result = time.perf_counter(), run(table)
-            assert len(result.compute() if hasattr(result, "compute") else result) == len(array)
-            return time.perf_counter() - start
+    def once(run: Callable[[object], object], table: object) -> float:
+        start, result = time.perf_counter(), run(table)
+        assert len(result.compute() if hasattr(result, "compute") else result) == len(array)
+        return time.perf_counter() - start
 
-        return statistics.median(once() for _ in range(bench.repeat + 2))
+    def seconds(table: object, *runs: Callable[[object], object]) -> list[float]:
+        """Medians of calls that take turns. Short ones are repeated for a second."""
+        rounds, end = [], time.perf_counter() + 1
+        while len(rounds) < bench.repeat + 2 or time.perf_counter() < end:
+            rounds.append([once(run, table) for run in runs])
+        return np.median(rounds, axis=0).tolist()
 
     for shape in ((bench.rows // 10, 16), (bench.rows // 200, 200), (bench.rows // 200, 16)):
         array = np.random.default_rng(0).normal(size=shape)
@@ -476,7 +480,7 @@ def estimators(bench: Bench) -> None:
             f"\n{f'fit_transform of {shape[0]:,} x {shape[1]}':<42}ours (s)  peer (s)  peer / ours"
         )
         for name, (table, ours, theirs) in races.items():
-            mine, other = seconds(ours, table), seconds(theirs, table)
+            mine, other = seconds(table, ours, theirs)
             print(f"  {name:<40}{mine:8.4f}{other:10.4f}{other / mine:13.2f}", flush=True)
 
 

@@ -1,9 +1,12 @@
 """A thread for each core, with BLAS and OpenMP held to one thread meanwhile."""
 
+import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import dask
@@ -18,17 +21,48 @@ _runs = 0
 
 
 def thread_pool() -> ThreadPoolExecutor:
-    """As many threads as Dask's own scheduler would use."""
-    return ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT)
+    return ThreadPoolExecutor(_thread_count())
 
 
-def map_on_threads(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
-    """Like `map`, for work on a table in memory. A single call is made on this thread."""
-    calls = list(zip(*arguments, strict=True))
-    if len(calls) < 2:
-        return [function(*call) for call in calls]
-    with thread_pool() as pool:
-        return list(pool.map(lambda call: function(*call), calls))
+def map_on_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """Like `map`, for work on a table in memory, which may take only a millisecond.
+
+    Starting threads would take as long. So this one does the work, and any idle helper joins in.
+    """
+    results = list(items)
+    waiting = enumerate(results.copy())
+
+    def work() -> None:
+        try:
+            for at, item in waiting:
+                results[at] = function(item)
+        finally:
+            deque(waiting, maxlen=0)  # After a failure, nobody starts another item.
+
+    threads = _thread_count()
+    helpers = [_helpers(threads).submit(work) for _ in range(min(threads, len(results)) - 1)]
+    try:
+        work()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return results
+
+
+def _thread_count() -> int:
+    """As many as Dask's own scheduler would use."""
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+@cache
+def _helpers(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads - 1)
+
+
+if hasattr(os, "register_at_fork"):  # A forked process has none of its parent's threads.
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
 @contextmanager

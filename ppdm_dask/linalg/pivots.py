@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppdm_dask.engine.threads import map_on_threads
 from ppdm_dask.summary import Array, slabs
 
 NEGLIGIBLE = 1e-11  # Of a column's largest value: less is what rounding leaves of a dependent one.
@@ -41,10 +42,13 @@ def lu_in_memory(block: Array) -> tuple[Pivots, Array] | None:
     height, width = block.shape
     if height < width:
         return None
-    work, largest = np.empty(block.shape, order="F"), np.zeros(width)
-    for rows in slabs(height, width):
+    work = np.empty(block.shape, order="F")
+
+    def copy(rows: slice) -> Array:
         work[rows] = block[rows]
-        largest = np.maximum(largest, _largest(work[rows]))
+        return _largest(work[rows])
+
+    largest = np.max(map_on_threads(copy, slabs(height, width, fewest=1)), axis=0)
     favour = _favour(work, largest)
     work *= favour[:, None]
     lower, swaps, _ = dgetrf(work, overwrite_a=True)

@@ -103,9 +103,15 @@ def finite(block: Any) -> Array:
         values = np.asarray(block, np.float64)
     except (TypeError, ValueError):
         raise InputError("The table holds text or missing values. Encode or fill them.") from None
-    if not np.isfinite(values).all():
+    if not _is_finite(values):
         raise InputError("The table holds NaN or infinity. Fill or remove those values first.")
     return values
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _is_finite(values: Array) -> bool:
+    """A NaN or an infinity spoils the sum, which is quicker to make than a mask."""
+    return bool(np.isfinite(np.einsum(values, range(values.ndim), ())) or np.isfinite(values).all())
 
 
 def _chunk(kind: type[Summary], block: Array, **_: Any) -> Any:

@@ -12,16 +12,16 @@ from ppdm_dask.settings import Lowercase, Positive, Real
 from ppdm_dask.summary import Array, Moments
 
 
-def gaussian(x: Array, c: Array, sigma: Array) -> Array:
-    y = x - c
+def gaussian(x: Array, c: Array, sigma: Array, out: Array | None = None) -> Array:
+    y = np.subtract(x, c, out=out)
     y *= 1 / sigma
     y *= y
     y *= -0.5
     return np.exp(y, out=y)
 
 
-def sigmoid(x: Array, a: Array, c: Array) -> Array:
-    y = c - x
+def sigmoid(x: Array, a: Array, c: Array, out: Array | None = None) -> Array:
+    y = np.subtract(c, x, out=out)
     y *= a
     with np.errstate(over="ignore"):  # Infinity gives the right limit, 0.
         np.exp(y, out=y)
@@ -94,16 +94,17 @@ class Fuzzy(ColumnWise):
         self.shift_, self.scale_ = shift[self.selected_], scale[self.selected_]
         self.values_ = values[:, self.selected_]
 
-    def distort(self, block: Array, rng: np.random.Generator | None) -> Array:
+    def distort(self, block: Array, rng: np.random.Generator | None, out: Array) -> None:
         if self.shape == "sigmoid":  # These two shift and scale anyway, so once is enough.
             a, c = self.values_
-            return sigmoid(block, a / self.scale_, self.shift_ + c * self.scale_)
-        if self.shape == "gaussian":
+            sigmoid(block, a / self.scale_, self.shift_ + c * self.scale_, out)
+        elif self.shape == "gaussian":
             c, sigma = self.values_
-            return gaussian(block, self.shift_ + c * self.scale_, sigma * self.scale_)
-        standard = block - self.shift_
-        standard *= 1 / self.scale_
-        return SHAPES[self.shape][0](standard, *self.values_)
+            gaussian(block, self.shift_ + c * self.scale_, sigma * self.scale_, out)
+        else:
+            np.subtract(block, self.shift_, out=out)
+            out *= 1 / self.scale_
+            out[:] = SHAPES[self.shape][0](out, *self.values_)
 
 
 def _broken_rule(shape: str, given: dict[str, float]) -> str | None:

@@ -26,10 +26,7 @@ class Noise(ColumnWise):
         self.selected_ = inputs.select(self.columns)
         self.deviations_ = self.scale * summary.deviation[self.selected_]
 
-    def distort(self, block: Array, rng: np.random.Generator | None) -> Array:
-        if rng is None:
-            return block.copy(order="F")
-        noisy = rng.standard_normal(block.T.shape).T
-        noisy *= self.deviations_
-        noisy += block
-        return noisy
+    def distort(self, block: Array, rng: np.random.Generator | None, out: Array) -> None:
+        noise = np.zeros(block.shape[1]) if rng is None else rng.standard_normal(block.T.shape).T
+        noise *= self.deviations_
+        np.add(block, noise, out=out)

@@ -40,7 +40,8 @@ class Shear(ColumnWise):
         else:
             self.factors_ = np.full(count, 1 + (self.low + self.high) / 2)
 
-    def distort(self, block: Array, rng: np.random.Generator | None) -> Array:
+    def distort(self, block: Array, rng: np.random.Generator | None, out: Array) -> None:
+        factors = self.factors_
         if rng and self.draws_per_row:
-            return block * rng.uniform(1 + self.low, 1 + self.high, (len(block), 1))
-        return block * self.factors_
+            factors = rng.uniform(1 + self.low, 1 + self.high, (len(block), 1))
+        np.multiply(block, factors, out=out)

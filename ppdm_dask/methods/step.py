@@ -101,14 +101,21 @@ class ColumnWise(Step):
     selected_: Array
 
     @abstractmethod
-    def distort(self, block: Array, rng: np.random.Generator | None) -> Array: ...
+    def distort(self, block: Array, rng: np.random.Generator | None, out: Array) -> None:
+        """Writes the changed values of the selected columns to `out`."""
 
-    def apply(self, block: Array, rng: np.random.Generator | None) -> Array:
+    def apply(
+        self, block: Array, rng: np.random.Generator | None, out: Array | None = None
+    ) -> Array:
+        out = np.empty_like(block, np.float64) if out is None else out
         if len(self.selected_) == block.shape[1]:
-            return self.distort(block, rng)
-        result = block.copy(order="F")
-        result[:, self.selected_] = self.distort(block[:, self.selected_], rng)
-        return result
+            self.distort(block, rng, out)
+        else:
+            selected = block[:, self.selected_]
+            self.distort(selected, rng, changed := np.empty_like(selected, np.float64))
+            out[:] = block
+            out[:, self.selected_] = changed
+        return out
 
 
 def check_rank(step: str, rank: int, most: int, width: int) -> None:
