@@ -101,12 +101,11 @@ def _split(table: pa.Table, bucket_of_row: Array) -> dict[int, list[pa.Table]]:
         order = np.argsort(numbers, kind="stable")
         table, numbers = table.take(order), numbers[order]
     edges = [0, *np.flatnonzero(np.diff(numbers)) + 1, len(table)]
-    [batch] = table.combine_chunks().to_batches()
+    table = table.combine_chunks()
     coded = [at for at, kind in enumerate(table.schema.types) if pa.types.is_dictionary(kind)]
     parcels = {}
     for start, stop in pairwise(edges):
-        # A copy, where a pickled slice would carry the whole table.
-        parcel = pa.Table.from_batches([pa.concat_batches([batch[start:stop]])])
+        parcel = table.slice(start, stop - start)
         for at in coded:
             parcel = parcel.set_column(at, parcel.field(at), _pruned(parcel.column(at).chunk(0)))
         parcels[int(numbers[start])] = [parcel]

@@ -84,14 +84,11 @@ class ClusterRunner(Runner):
         yield p2p.exchange(graph, *hop)
 
     @contextmanager
-    def _keep(
-        self, graph: Graph, summary: TaskRef, results: list[TaskRef]
-    ) -> Iterator[tuple[Any, list[Any]]]:
+    def _keep(self, graph: Graph, results: list[TaskRef]) -> Iterator[list[Any]]:
         tests = [graph.add("kept", is_not, result, None) for result in results]
-        keys = [[task.key for task in tasks] for tasks in (results, [summary, *tests])]
+        keys = [[task.key for task in tasks] for tasks in (results, tests)]
         with self._submitted(graph.tasks(), keys) as (handles, answers):
-            value, *present = self._gather(answers)
-            yield value, list(compress(handles, present))
+            yield list(compress(handles, self._gather(answers)))
 
     @contextmanager
     def _submitted(self, graph: Any, keys: list[Any]) -> Iterator[Any]:

@@ -18,6 +18,7 @@ import pyarrow as pa
 from dask.task_spec import Alias, Task, TaskRef
 
 from ppdm_dask.engine.graph import Graph
+from ppdm_dask.engine.pickling import dumps
 from ppdm_dask.engine.runner import Advance, Exchanged, Parcels
 from ppdm_dask.engine.sealed import Sealed
 
@@ -64,7 +65,7 @@ def _unpack(frame: pd.DataFrame) -> list[Any]:
 
 
 def _frame(sender: int, parcels: Parcels) -> pd.DataFrame:
-    cells = pa.array([pickle.dumps(parcel, 5) for parcel in parcels.values()], pa.large_binary())
+    cells = pa.array(list(map(dumps, parcels.values())), pa.large_binary())
     return pd.DataFrame(
         {
             "bucket": np.fromiter(parcels, np.int64),

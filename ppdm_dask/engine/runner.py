@@ -96,25 +96,11 @@ class Runner:
         Yields a handle for each bucket whose result isn't None, in order. Handles serve as items
         of any number of passes, until the `with` block ends.
         """
-        sender = _unsummarised(send)
-        with self.shuffled_with_summary(title, sender, items, receive, buckets) as (_, handles):
-            yield handles
-
-    @contextmanager
-    def shuffled_with_summary(
-        self,
-        title: str,
-        send: SendWithSummary,
-        items: Sequence[Any],
-        receive: Receive,
-        buckets: int,
-    ) -> Iterator[tuple[Any, list[Any]]]:
-        """Like `shuffled`, and yields the senders' merged summaries before the handles."""
-        graph = Graph()
+        graph, sender = Graph(), _unsummarised(send)
         with ExitStack() as kept:
-            with self._shuffling(graph, title, send, items, receive, buckets) as (sent, received):
-                result = kept.enter_context(self._keep(graph, sent, received))
-            yield result
+            with self._shuffling(graph, title, sender, items, receive, buckets) as (_, received):
+                handles = kept.enter_context(self._keep(graph, received))
+            yield handles
 
     def get(self, graph: Any, keys: list[Any], **_: Any) -> list[Any]:
         """Run a graph. This is a Dask scheduler, so any collection can be computed with it."""
@@ -195,14 +181,12 @@ class Runner:
             yield sent, [Task(None, take, bucket, sent) for bucket in range(buckets)]
 
     @contextmanager
-    def _keep(
-        self, graph: Graph, summary: TaskRef, results: list[TaskRef]
-    ) -> Iterator[tuple[Any, list[Any]]]:
-        """Run the graph: the summary's value, and a handle on each result that isn't None."""
+    def _keep(self, graph: Graph, results: list[TaskRef]) -> Iterator[list[Any]]:
+        """Run the graph, for a handle on each result that isn't None."""
         with closing(Spill()) as spill:
             store = Sealed(lambda result: None if result is None else spill.store(result))
-            value, *places = self._compute(graph, [summary, *graph.map("keep", store, results)])
-            yield value, [Task(None, Sealed(spill.load), at) for at in places if at is not None]
+            places = self._compute(graph, graph.map("keep", store, results))
+            yield [Task(None, Sealed(spill.load), at) for at in places if at is not None]
 
 
 def _unsummarised(send: Send) -> SendWithSummary:

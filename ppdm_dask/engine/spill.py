@@ -4,7 +4,6 @@ Dask's own `disk` shuffle holds 1 GB in memory first, and a killed run leaves it
 These files have no names, so the system frees them however the process ends.
 """
 
-import io
 import pickle
 import tempfile
 import threading
@@ -17,30 +16,10 @@ from typing import Any
 import dask
 import pyarrow as pa
 
+from ppdm_dask.engine.pickling import dumps
 from ppdm_dask.errors import RunError
 
 FILES = 16  # Senders take turns among them, so that threads seldom wait for one another.
-
-
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """A table as one buffer. Arrow's own pickle has two for each column, and is far slower."""
-        if not isinstance(value, pa.Table):
-            return NotImplemented
-        size = _write(value, pa.MockOutputStream()).size()  # A growing buffer is copied again.
-        buffer = pa.allocate_buffer(size)
-        _write(value, pa.FixedSizeBufferWriter(buffer))
-        return _table, (buffer,)
-
-
-def _write(table: pa.Table, stream: pa.NativeFile) -> pa.NativeFile:
-    with pa.ipc.new_stream(stream, table.schema) as writer:
-        writer.write_table(table)
-    return stream
-
-
-def _table(buffer: pa.Buffer) -> pa.Table:
-    return pa.ipc.open_stream(buffer).read_all()
 
 
 class _File:
@@ -50,12 +29,11 @@ class _File:
     def append(self, value: Any) -> int:
         """Returns the value's offset. Its arrays go straight from memory to the file."""
         buffers: list[pickle.PickleBuffer] = []
-        outline = io.BytesIO()
-        _Pickler(outline, 5, buffer_callback=buffers.append).dump(value)
+        outline = dumps(value, buffers.append)
         frames = [buffer.raw() for buffer in buffers]
         with self.lock:
             offset = self.stream.seek(0, 2)
-            pickle.dump((outline.getvalue(), [len(frame) for frame in frames]), self.stream)
+            pickle.dump((outline, [len(frame) for frame in frames]), self.stream)
             self.stream.writelines(frames)
             self.stream.flush()
         return offset

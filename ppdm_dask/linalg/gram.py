@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppdm_dask.summary import Array
+from ppdm_dask.summary import Array, merge, slabs
 
-SAFE_FOR_CHOLESKY = 1e3  # Squaring this condition number still leaves ten good digits.
+SAFE_TO_SQUARE = 1e3  # Squaring this condition number still leaves ten good digits.
 NEAR_ORIGIN = 4  # A mean of this many standard deviations cancels about one digit of sixteen.
 
 
@@ -19,9 +19,15 @@ class Gram:
     offset: Array  # From there to their mean.
     products: Array
 
+    takes_whole_blocks = True
+
+    @classmethod
+    def of(cls, block: Array) -> "Gram":
+        return merge(cls._of_slab(block[rows]) for rows in slabs(*block.shape))
+
     @classmethod
     @np.errstate(over="ignore", invalid="ignore")
-    def of(cls, block: Array) -> "Gram":
+    def _of_slab(cls, block: Array) -> "Gram":
         """Shifted by the mean of a few rows, the rest of the mean can come off the products."""
         few = block[:: len(block) // 32 + 1] - block[0]  # So that a constant becomes exactly 0.
         origin = block[0] + few.mean(axis=0)
@@ -52,16 +58,31 @@ class Gram:
     def mean(self) -> Array:
         return self.origin + self.offset
 
+    def rescaled(self, shift: Array, scale: Array) -> "Gram":
+        """Of (x - shift) / scale."""
+        products = self.products / scale / scale[:, None]
+        return Gram(self.count, (self.origin - shift) / scale, self.offset / scale, products)
+
     @np.errstate(invalid="ignore")
-    def cholesky(self) -> Array | None:
-        """R, or None if the columns are so near dependent that squaring them has lost it."""
+    def root(self, negligible: float = 0.0) -> Array | None:
+        """R with R'R equal to the products; None if some direction is too thin to survive squaring.
+
+        Directions thinner than `negligible` times the widest count as having no width at all.
+        """
         norms = np.sqrt(self.products.diagonal())
-        if not np.all((norms > 1e-100) & (norms < 1e100)):
+        units = np.where(norms == 0, 1, norms)
+        if not np.all((units > 1e-100) & (units < 1e100)):
             return None
-        spectrum = np.linalg.eigvalsh(self.products / np.outer(norms, norms))
-        if spectrum[0] * SAFE_FOR_CHOLESKY**2 <= spectrum[-1]:
+        correlations = self.products / np.outer(units, units)
+        squares, axes = (
+            np.linalg.eigh(correlations) if negligible else (np.linalg.eigvalsh(correlations), None)
+        )
+        is_safe = squares * SAFE_TO_SQUARE**2 > squares[-1]
+        if is_safe.all():
+            return np.linalg.cholesky(self.products, upper=True)
+        if axes is None or np.any(np.abs(squares[~is_safe]) >= negligible**2 * squares[-1]):
             return None
-        return np.linalg.cholesky(self.products, upper=True)
+        return np.asarray((axes[:, is_safe] * np.sqrt(squares[is_safe])).T * norms)
 
 
 def is_near_origin(mean: Array, deviation: Array) -> bool:

@@ -12,7 +12,7 @@ from ppdm_dask.linalg.geometry import (
     squared_distances,
     squared_norms,
 )
-from ppdm_dask.summary import Array
+from ppdm_dask.summary import Array, slabs
 
 TRIAL_ROWS = 3_000
 JURY_ROWS = 15_000  # More than the starts saw, or luck would choose between near-equal optima.
@@ -27,8 +27,8 @@ def kmeans(points: Array, clusters: int, rng: np.random.Generator, starts: int =
     scaled = in_frame(points, origin, unit)
     trial = scaled[some_rows(len(points), max(TRIAL_ROWS, 20 * clusters), rng)]
     attempts = _attempts(trial, clusters, starts, rng)
-    jury = np.asfortranarray(scaled[:: -(-len(points) // JURY_ROWS)])
-    best = min(attempts, key=lambda centres: squared_distances(centres, jury).min(axis=0).sum())
+    jury = scaled[:: -(-len(points) // JURY_ROWS)]
+    best = attempts[np.argmin(_costs(attempts, jury))] if starts > 1 else attempts[0]
     return _lloyd(scaled, best).astype(np.float64) * unit + origin
 
 
@@ -47,6 +47,15 @@ def _attempts(points: Array, clusters: int, starts: int, rng: np.random.Generato
     found = (nearest(scores, centres) for centres in _attempts(scores, clusters, starts, rng))
     numbered = (np.unique(labels, return_inverse=True)[1] for labels in found)
     return [group_means(points, own, own.max() + 1).astype(np.float32) for own in numbered]
+
+
+def _costs(attempts: list[Array], points: Array) -> Array:
+    centres, ends = np.vstack(attempts), np.cumsum([len(each) for each in attempts])
+    costs = np.zeros(len(attempts))
+    for rows in slabs(len(points), len(centres), fewest=1):
+        distances = squared_distances(centres, np.asfortranarray(points[rows]))
+        costs += [own.min(axis=0).sum() for own in np.split(distances, ends[:-1])]
+    return costs
 
 
 def _spread_out(points: Array, clusters: int, rng: np.random.Generator) -> Array:

@@ -24,13 +24,13 @@ class RFactor:
 
     @classmethod
     def of(cls, block: Array) -> "RFactor":
-        pieces = [block[rows] for rows in slabs(*block.shape)]
-        return cls.from_gram(merge(map(Gram.of, pieces))) or merge(map(_by_householder, pieces))
+        pieces = (block[rows] for rows in slabs(*block.shape))
+        return cls.from_gram(Gram.of(block)) or merge(map(_by_householder, pieces))
 
     @classmethod
-    def from_gram(cls, gram: Gram) -> "RFactor | None":
+    def from_gram(cls, gram: Gram, negligible: float = 0.0) -> "RFactor | None":
         """CholeskyQR, which is several times quicker. None where it would be inaccurate."""
-        r = gram.cholesky()
+        r = gram.root(negligible)
         return None if r is None else cls(gram.count, gram.mean, r)
 
     def __add__(self, other: "RFactor") -> "RFactor":
@@ -38,10 +38,6 @@ class RFactor:
         between = gap * np.sqrt(self.count * other.count / count)
         r = _householder(np.vstack([self.r, other.r, between]))
         return RFactor(count, self.mean + gap * (other.count / count), r)
-
-    def rescaled(self, shift: Array, scale: Array) -> "RFactor":
-        """The factor of (x - shift) / scale."""
-        return RFactor(self.count, (self.mean - shift) / scale, self.r / scale)
 
     def svd(self, centred: bool = False) -> tuple[Array, Array]:
         """All m singular values, and V transposed with each row's largest entry positive."""

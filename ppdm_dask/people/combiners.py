@@ -50,7 +50,11 @@ class ByPerson:
         return np.bincount(self.of_row, values, len(self))
 
     def count(self, weights: Array) -> Array:
-        return narrow(self.sum(weights))
+        """The sums of whole numbers that aren't negative."""
+        most = int(weights.max(initial=0)) * int(self.sizes.max(initial=0))
+        counts = np.zeros(len(self), np.min_scalar_type(most))
+        np.add.at(counts, self.of_row, weights.astype(counts.dtype, copy=False))
+        return narrow(counts)
 
     def extreme(self, which: np.ufunc, values: Array) -> Array:
         """`which` is such as `np.fmin`."""

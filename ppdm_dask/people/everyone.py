@@ -18,7 +18,7 @@ from ppdm_dask.people.last_day import last_day
 from ppdm_dask.people.summarising import Joined, Summariser, day_number, join_states
 from ppdm_dask.sources import Block, Table
 from ppdm_dask.sources.blocks import block_rows
-from ppdm_dask.sources.table import Partition, Scan
+from ppdm_dask.sources.table import Partition, Scan, read_one_of
 from ppdm_dask.summary import Array
 
 Parcel = dict[int, list[pa.Table]]  # States, by the number of their table.
@@ -94,11 +94,6 @@ class Everyone:
         upper = states["person"].to_numpy() >> np.uint64(32)
         buckets = (upper * np.uint64(self.buckets) >> np.uint64(32)).astype(np.intp)
         return {at: {number: tables} for at, tables in deal(states, buckets, self.buckets).items()}
-
-
-def read_one_of(readers: Sequence[Callable[[Partition], Any]], task: tuple[int, Partition]) -> Any:
-    number, partition = task
-    return readers[number](partition)
 
 
 def no_people(data: Dataset) -> InputError:

@@ -18,6 +18,7 @@ from ppdm_dask.people.views import Restricted, is_sampled
 from ppdm_dask.sources import Block, Table
 from ppdm_dask.sources.blocks import bands, side_by_side
 from ppdm_dask.sources.memory import InMemory
+from ppdm_dask.sources.table import read_one_of
 from ppdm_dask.summary import Array
 
 HELD_BYTES = 2**27
@@ -71,15 +72,14 @@ def draw(
     width, partitions = table.in_bands() if in_bands else (len(names), table.partitions())
     in_turn = bands(names, max(width, 1))
     most = HELD_BYTES if person.columns else np.inf  # With a row each, the rate has set the size.
+    visit = partial(_visit, test, also, most / len(in_turn))
     readers = [
-        table.reader([*own, *person.columns], partial(_visit, own, test, also, most / len(in_turn)))
-        for own in in_turn
+        table.reader([*own, *person.columns], partial(visit, band, own))
+        for band, own in enumerate(in_turn)
     ]
     tasks = [(band, partition) for partition in partitions for band in range(len(readers))]
-    found = table.runner.reduce(title, partial(_read_band, readers), tasks) or {}
-    held, summaries = zip(
-        *(found.get(at) or (None, None) for at in range(len(readers))), strict=True
-    )
+    found = table.runner.reduce(title, partial(read_one_of, readers), tasks) or {}
+    held, summaries = zip(*(found.values() or [(None, None)]), strict=True)
     if not all(each and each.rows for each in held):
         return Restricted(table, test, person.columns), list(summaries)
     rows = side_by_side([pa.concat_tables(each.rows) for each in held])
@@ -150,21 +150,17 @@ class _Held:
         return _Held(self.rows + other.rows, self.positions + other.positions, size, self.most)
 
 
-def _read_band(readers: Sequence[Callable[[Any], Any]], task: tuple[int, Any]) -> dict[int, Any]:
-    band, partition = task
-    return {band: readers[band](partition)}
-
-
 def _visit(
-    names: list[str],
     test: Callable[[Block], Array],
     also: Callable[[Block], Any],
     most: float,
+    band: int,
+    names: list[str],
     block: Block,
-) -> tuple[_Held | None, Any]:
+) -> dict[int, tuple[_Held | None, Any]]:
     passes, block = test(block), replace(block, table=block.table.select(names))
     if not passes.any():
-        return None, also(block)
+        return {band: (None, also(block))}
     taken = block if passes.all() else block.take(np.flatnonzero(passes))
     rows = without_unused_text(taken.table)
-    return _Held([rows], [taken.positions], rows.nbytes, most), also(block)
+    return {band: (_Held([rows], [taken.positions], rows.nbytes, most), also(block))}

@@ -127,6 +127,12 @@ class Source(Protocol):
     def __str__(self) -> str: ...
 
 
+def read_one_of(readers: Sequence[Callable[[Partition], Any]], task: tuple[int, Partition]) -> Any:
+    """For a pass with several readers, whose tasks each name theirs."""
+    number, partition = task
+    return readers[number](partition)
+
+
 def _visit_blocks(scan: Scan, visit: Callable[[Block], Any], partition: Partition) -> Any:
     each = _two_at_a_time if getattr(partition, "is_only_one", False) else map
     return merge(chain([None], each(visit, scan(partition))))

@@ -1,6 +1,6 @@
 """Fitting an encoding and a chain of steps to a survey, exactly and over all rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,8 +18,9 @@ from ppdm_dask.columns.tally import Exact
 from ppdm_dask.columns.wild import WILD_SHARE, Bounds
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.secret import Secret
+from ppdm_dask.linalg.gram import Gram
 from ppdm_dask.linalg.qr import RFactor
-from ppdm_dask.linalg.tall import reduce_rows
+from ppdm_dask.linalg.tall import finite, reduce_rows
 from ppdm_dask.mechanisms.description import Column, Tallies
 from ppdm_dask.mechanisms.perturbation.survey import Survey
 from ppdm_dask.methods.chain import Chain
@@ -30,6 +31,8 @@ from ppdm_dask.sources.arrays import lazy_matrix
 from ppdm_dask.summary import Array, Moments, Summary, summarise
 
 MAX_DRIFT = 3.0
+# Columns that depend on others this closely, as a category's last does, are taken to do so exactly.
+NEGLIGIBLE = 1e-6
 
 
 def fit_encoding(survey: Survey, style: Style, clip: bool) -> tuple[Encoding, Roles]:
@@ -100,6 +103,8 @@ class _Rows:
         return self._in_memory()[self.survey.first_rows]
 
     def summary(self, kind: type[Summary]) -> Any:
+        if kind is RFactor and (factor := RFactor.from_gram(self.summary(Gram), NEGLIGIBLE)):
+            return factor
         if self.survey.holds_every_row:
             return summarise(kind, self._in_memory())
         if self.steps.steps:
@@ -118,11 +123,8 @@ class _Rows:
         is_complete = not any(map(profile.missing.get, profile.numeric))
         if not (is_plain and is_complete and profile.numeric == self.encoding.sources):
             return None
-        if kind is Moments and profile.moments:
-            return profile.moments.rescaled(*self.encoding.units)
-        if kind is RFactor and profile.gram and (factor := RFactor.from_gram(profile.gram)):
-            return factor.rescaled(*self.encoding.units)
-        return None
+        made: list[Any] = [each for each in (profile.moments, profile.gram) if type(each) is kind]
+        return made[0].rescaled(*self.encoding.units) if made else None
 
     def _reduce(self, kind: type[Summary]) -> Any:
         table, encoding = self.survey.table, self.encoding
@@ -130,6 +132,9 @@ class _Rows:
             _apply, encoding, self.steps, self.survey.secret_of(encoding.sources).derive("fit")
         )
         width = len(self.steps.output_names(encoding.names))
+        if kind in (Moments, Gram):  # Plain sums need no matrix to be held.
+            add_up = partial(_summarise, kind, visit)
+            return table.reduce("Fitting", encoding.sources, add_up, 2 * len(encoding.names))
         with lazy_matrix(
             table, "Fitting", encoding.sources, visit, width, len(encoding.names)
         ) as matrix:
@@ -138,6 +143,10 @@ class _Rows:
 
 def _apply(encoding: Encoding, steps: Chain, secret: Secret, block: Block) -> Array:
     return steps.apply(encoding.encode(block.table), secret.rng(block.start))
+
+
+def _summarise(kind: type[Summary], rows: Callable[[Block], Array], block: Block) -> Any:
+    return summarise(kind, finite(rows(block)))
 
 
 def _fitted(

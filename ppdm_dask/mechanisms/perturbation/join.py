@@ -19,9 +19,9 @@ from ppdm_dask.mechanisms.linking import (
     one_label_each,
 )
 from ppdm_dask.mechanisms.perturbation.survey import Population
-from ppdm_dask.people.everyone import read_one_of
 from ppdm_dask.people.person import Person
 from ppdm_dask.sources import Block
+from ppdm_dask.sources.table import read_one_of
 from ppdm_dask.summary import Array
 
 HASH, PERSON = ["\0high", "\0low"], "\0person"

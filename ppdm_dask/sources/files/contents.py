@@ -23,8 +23,10 @@ class File:
 
     def deleted_rows(self) -> Array:
         """Sorted, and each once."""
+        if not self.deletions:
+            return np.zeros(0, np.int64)
         gaps = (np.frombuffer(zlib.decompress(part), np.int64) for part in self.deletions)
-        return np.unique(np.concatenate([np.zeros(0, np.int64), *map(np.cumsum, gaps)]))
+        return np.unique(np.concatenate(list(map(np.cumsum, gaps))))
 
 
 def packed(rows: Array) -> bytes:
