@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 import ppdm_dask
-from ppdm_dask import ending
+from ppdm_dask import ending, memory
 from ppdm_dask.errors import InputError, RiskTooHigh, printable
 
 if TYPE_CHECKING:
@@ -341,4 +341,5 @@ def _run(run: Callable[..., "Result"], *arguments: Any, **options: Any) -> None:
 
 
 def main() -> None:
+    memory.tune()
     ending.run(partial(app, prog_name="ppdm", standalone_mode=False))

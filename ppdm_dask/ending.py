@@ -4,8 +4,6 @@ The status says whether the job was done. So once a command has begun to publish
 for it to finish, and a summary that can't be printed is no failure.
 """
 
-import atexit
-import gc
 import logging
 import os
 import signal
@@ -29,7 +27,6 @@ _is_asked_to_stop = False
 
 def run(app: Callable[[], int | None]) -> NoReturn:
     """Run the command line, and exit. A failure is one line on standard error."""
-    _tune_memory()
     _prepare_streams()
     for number in SIGNALS:
         signal.signal(number, _interrupt)  # Raising clears the staging, where dying wouldn't.
@@ -104,16 +101,6 @@ def _publication() -> str | None:
 def _say(line: str) -> None:
     with suppress(OSError):
         typer.echo(f"ppdm: {printable(line)}", err=True)
-
-
-def _tune_memory() -> None:
-    # Searching the libraries' objects for cycles, while importing and at exit, costs 0.4 seconds.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    # Giving each block's memory back to the system, only to ask for it again, costs a tenth of a
-    # pass. Arrow's allocator can be told to wait. glibc's keeps as much as it has seen freed.
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "1000")
-    bytes(31 * 2**20)
 
 
 def _prepare_streams() -> None:
