@@ -16,9 +16,11 @@ from ppdm_dask.columns.profile import Profile
 from ppdm_dask.columns.roles import Roles
 from ppdm_dask.columns.tally import Exact
 from ppdm_dask.columns.wild import WILD_SHARE, Bounds
+from ppdm_dask.engine.arrays import lazy_matrix
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linalg.gram import Gram
+from ppdm_dask.linalg.pivots import Pivots
 from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.linalg.tall import finite, reduce_rows
 from ppdm_dask.mechanisms.description import Column, Tallies
@@ -27,8 +29,8 @@ from ppdm_dask.methods.chain import Chain
 from ppdm_dask.methods.fitting import fit_chain
 from ppdm_dask.methods.step import Inputs
 from ppdm_dask.sources import Block
-from ppdm_dask.sources.arrays import lazy_matrix
-from ppdm_dask.summary import Array, Moments, Summary, summarise
+from ppdm_dask.sources.table import Partition
+from ppdm_dask.summary import Array, Summary, summarise
 
 MAX_DRIFT = 3.0
 # Columns that depend on others this closely, as a category's last does, are taken to do so exactly.
@@ -128,25 +130,31 @@ class _Rows:
 
     def _reduce(self, kind: type[Summary]) -> Any:
         table, encoding = self.survey.table, self.encoding
-        visit = partial(
-            _apply, encoding, self.steps, self.survey.secret_of(encoding.sources).derive("fit")
+        secret = self.survey.secret_of(encoding.sources).derive("fit")
+        read = table.reader(
+            encoding.sources, partial(_summarise, kind, encoding, self.steps, secret)
         )
+        partitions = table.partitions(2 * len(encoding.names))
+        if kind is not Pivots:
+            return table.runner.reduce("Fitting", read, partitions)
         width = len(self.steps.output_names(encoding.names))
-        if kind in (Moments, Gram):  # Plain sums need no matrix to be held.
-            add_up = partial(_summarise, kind, visit)
-            return table.reduce("Fitting", encoding.sources, add_up, 2 * len(encoding.names))
-        with lazy_matrix(
-            table, "Fitting", encoding.sources, visit, width, len(encoding.names)
-        ) as matrix:
+        winners = partial(_winners, read, width)
+        with lazy_matrix(table.runner, "Fitting", winners, partitions, width) as matrix:
             return reduce_rows(matrix, kind, scheduler=table.runner.get)
 
 
-def _apply(encoding: Encoding, steps: Chain, secret: Secret, block: Block) -> Array:
-    return steps.apply(encoding.encode(block.table), secret.rng(block.start))
+def _summarise(
+    kind: type[Summary], encoding: Encoding, steps: Chain, secret: Secret, block: Block
+) -> Any:
+    return summarise(
+        kind, finite(steps.apply(encoding.encode(block.table), secret.rng(block.start)))
+    )
 
 
-def _summarise(kind: type[Summary], rows: Callable[[Block], Array], block: Block) -> Any:
-    return summarise(kind, finite(rows(block)))
+def _winners(read: Callable[[Partition], Pivots | None], width: int, partition: Partition) -> Array:
+    """Only these rows go on to the tournament between partitions, so none is held whole."""
+    pivots = read(partition)
+    return pivots.rows if pivots and len(pivots.rows) else np.zeros((1, width))
 
 
 def _fitted(
