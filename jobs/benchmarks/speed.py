@@ -1,7 +1,7 @@
 """Time ppdm beside the scripts that a user would write instead. Linux only.
 
     pip install ".[benchmark]"
-    python jobs/benchmarks/speed.py SCRATCH_FOLDER [SECTION ...] [--rows N] [--repeat N]
+    python jobs/benchmarks/speed.py SCRATCH [SECTION ...] [--rows N] [--repeat N] [--seed N]
 
 Commands run as whole processes, in turn, and every output is checked. Compare ratios within one
 run, and not seconds between machines. The `scale` section needs 15 GB of disk.
@@ -45,8 +45,9 @@ class Case:
 
 
 class Bench:
-    def __init__(self, folder: Path, rows: int, repeat: int) -> None:
-        self.folder, self.rows, self.repeat, self.out = folder, rows, repeat, folder / "out"
+    def __init__(self, folder: Path, rows: int, repeat: int, seed: int) -> None:
+        self.folder, self.out = folder, folder / "out"
+        self.rows, self.repeat, self.seed = rows, repeat, seed
 
     def lake(self, name: str, write: Callable[[Path], None]) -> Path:
         folder = self.folder / name
@@ -57,7 +58,9 @@ class Bench:
         return folder
 
     def numbers(self, rows: int, columns: int = 16) -> Path:
-        return self.lake(f"numbers-{rows}x{columns}", lambda at: peers.lake(at, rows, columns, 0))
+        return self.lake(
+            f"numbers-{rows}x{columns}", lambda at: peers.lake(at, rows, columns, self.seed)
+        )
 
     def peer(self, name: str, lake: Path) -> Case:
         command = [sys.executable, peers.__file__, name, lake, self.out]
@@ -81,8 +84,8 @@ class Bench:
             counts = output.to_table(floats[:2]).group_by(floats[:2]).aggregate([([], "count_all")])
             assert counts["count_all"].to_numpy().min() >= 20, "every row should be shared by 20"
 
-    def race(self, title: str, cases: list[Case]) -> None:
-        """Prints each case's median time, its ratio to the first case, and its peak memory."""
+    def race(self, title: str, cases: list[Case]) -> dict[str, float]:
+        """Each case's median time. It prints that, its ratio to the first, and the peak memory."""
         runs: dict[str, list[tuple[float, float]]] = {case.name: [] for case in cases}
         for _ in range(self.repeat):
             for case in cases:
@@ -92,10 +95,23 @@ class Bench:
                 runs[case.name].append(timed(case.command))
                 case.check()
         print(f"\n{title:<51} seconds   ratio  peak GB")
-        first = statistics.median(seconds for seconds, _ in runs[cases[0].name])
-        for name, results in runs.items():
-            seconds, peak = statistics.median(r[0] for r in results), max(r[1] for r in results)
-            print(f"  {name:<50}{seconds:7.2f}{seconds / first:8.2f}{peak:9.2f}", flush=True)
+        medians = {name: statistics.median(r[0] for r in each) for name, each in runs.items()}
+        for name, seconds in medians.items():
+            ratio, peak = seconds / medians[cases[0].name], max(r[1] for r in runs[name])
+            print(f"  {name:<50}{seconds:7.2f}{ratio:8.2f}{peak:9.2f}", flush=True)
+        return medians
+
+
+def against_targets(seconds: dict[str, float], targets: dict[str, float], *peers: str) -> None:
+    """Prints the fastest peer's time over ours, beside the least that we aim for."""
+    peer = min(peers, key=seconds.__getitem__)
+    for name, target in targets.items():
+        ratio = seconds[peer] / seconds[name]
+        print(f"  {peer} / {name}: {ratio:.2f}. {verdict(ratio, target)}", flush=True)
+
+
+def verdict(ratio: float, target: float) -> str:
+    return f"{'Meets' if ratio >= target else 'MISSES'} {target:g}."
 
 
 def warm(command: list[object]) -> None:
@@ -153,12 +169,13 @@ def against_peers(bench: Bench) -> None:
     cases = [bench.release("ppdm, the default", lake)]
     cases += [bench.release("ppdm svd:rank=8+shear", lake, *HYBRID)]
     cases += [bench.peer(name, lake) for name in peers.PEERS]
-    bench.race(f"{bench.rows:,} rows of 16 columns", cases)
+    seconds = bench.race(f"{bench.rows:,} rows of 16 columns", cases)
+    against_targets(seconds, {cases[0].name: 2, cases[1].name: 1.5}, "polars")
 
 
 def events(bench: Bench) -> None:
     rows, people = 3 * bench.rows, 3 * bench.rows // 20
-    lake = bench.lake(f"orders-{rows}", lambda at: event_peers.lake(at, rows, people, 0))
+    lake = bench.lake(f"orders-{rows}", lambda at: event_peers.lake(at, rows, people, bench.seed))
     key, labels = prepare_labels(bench, lake, "customer_id")
 
     def one_row_each() -> None:
@@ -182,7 +199,8 @@ def events(bench: Bench) -> None:
             for name in ("polars", "duckdb")
         ),
     ]
-    bench.race(f"{rows:,} orders of {people:,} customers", cases)
+    seconds = bench.race(f"{rows:,} orders of {people:,} customers", cases)
+    against_targets(seconds, {cases[0].name: 2, cases[1].name: 0.7}, "polars", "duckdb")
 
 
 def prepare_labels(bench: Bench, lake: Path, person: str, *options: object) -> tuple[Path, Path]:
@@ -341,6 +359,21 @@ def write_survey(folder: Path) -> None:
     pq.write_table(pa.table(columns), folder / "survey.parquet")
 
 
+def against_polars(bench: Bench, title: str, lake: Path) -> dict[str, float]:
+    cases = [
+        bench.release("ppdm, the default", lake),
+        bench.release("ppdm svd:rank=8+shear", lake, *HYBRID),
+    ]
+    return bench.race(title, [*cases, bench.peer("polars", lake), bench.peer("floor", lake)])
+
+
+def wide(bench: Bench) -> None:
+    for rows, columns in ((bench.rows // 20, 200), (bench.rows // 100, 500)):
+        title = f"{rows:,} rows of {columns} columns"
+        seconds = against_polars(bench, title, bench.numbers(rows, columns))
+        against_targets(seconds, {name: 0.8 for name in seconds if "ppdm" in name}, "polars")
+
+
 def shapes(bench: Bench) -> None:
     def one_row_group(folder: Path) -> None:
         folder.mkdir()
@@ -350,17 +383,7 @@ def shapes(bench: Bench) -> None:
         )
 
     rows = bench.rows
-    numeric = {
-        "200 columns": bench.numbers(rows // 20, 200),
-        "500 columns": bench.numbers(rows // 100, 500),
-        "one row group": bench.lake(f"one-group-{rows}", one_row_group),
-    }
-    for title, lake in numeric.items():
-        cases = [
-            bench.release("ppdm svd:rank=8+shear", lake, *HYBRID),
-            bench.release("ppdm, the default", lake),
-        ]
-        bench.race(title, [*cases, bench.peer("polars", lake), bench.peer("floor", lake)])
+    against_polars(bench, "one row group", bench.lake(f"one-group-{rows}", one_row_group))
     mixed = {
         "a survey of 62 text columns": bench.lake("survey", write_survey),
         "8 text columns": bench.lake(f"text-{rows}", lambda at: write_people(at, rows // 10, 4, 8)),
@@ -384,68 +407,12 @@ def shapes(bench: Bench) -> None:
         )
 
 
-def transformer_races() -> dict[str, tuple[Any, Callable[[Any], Any]]]:
-    """Each transformer, and what a user would write in its place."""
-    import scipy.linalg
-    import scipy.stats
-    import skfuzzy
-    from sklearn.cluster import KMeans
-    from sklearn.decomposition import PCA, TruncatedSVD
-    from sklearn.random_projection import GaussianRandomProjection
-
-    import ppdm_dask as ours
-
-    rng = np.random.default_rng(0)
-
-    def approximate(table: Any) -> Any:
-        svd = TruncatedSVD(8)
-        return svd.inverse_transform(svd.fit_transform(table))
-
-    def centres(table: Any) -> Any:
-        table = np.asarray(table)
-        sample = table[rng.choice(len(table), min(len(table), 50_000), replace=False)]
-        kmeans = KMeans(256, n_init=1).fit(sample)
-        return kmeans.cluster_centers_[kmeans.predict(table)]
-
-    def fuzzy(function: Callable[..., Any]) -> Callable[[Any], Any]:
-        return lambda table: function(x := np.asarray(table), x.mean(axis=0), x.std(axis=0))
-
-    def by_column(function: Callable[..., Any], *corners: float) -> Callable[[Any], Any]:
-        def apply(x: Any, mean: Any, deviation: Any) -> Any:
-            columns = zip(x.T, mean, deviation, strict=True)
-            return np.array([function(c, *(m + d * np.array(corners))) for c, m, d in columns]).T
-
-        return fuzzy(apply)
-
-    def noisy(table: Any) -> Any:
-        scale = 0.3 * np.asarray(table).std(axis=0)
-        return table + scipy.stats.norm.rvs(0, scale, table.shape, random_state=rng)
-
-    def sheared(table: Any) -> Any:
-        return table * scipy.stats.uniform.rvs(3.5, 1, (len(table), 1), random_state=rng)
-
-    return {
-        "PCA: scikit-learn": (ours.PCA(8), PCA(8).fit_transform),
-        "SVD: scikit-learn": (ours.SVD(8), approximate),
-        "LU: SciPy": (ours.LU(), lambda table: scipy.linalg.lu(table, permute_l=True)[0]),
-        "Project: scikit-learn": (ours.Project(8), GaussianRandomProjection(8).fit_transform),
-        "Rotate: SciPy": (ours.Rotate(), lambda x: x @ scipy.stats.ortho_group.rvs(x.shape[1])),
-        "Noise: SciPy": (ours.Noise(), noisy),
-        "Shear: SciPy": (ours.Shear(), sheared),
-        "sigmoid: scikit-fuzzy": (ours.Fuzzy(), fuzzy(lambda x, m, d: skfuzzy.sigmf(x, m, 1 / d))),
-        "gaussian: scikit-fuzzy": (ours.Fuzzy("gaussian"), fuzzy(skfuzzy.gaussmf)),
-        "s: scikit-fuzzy": (ours.Fuzzy("s"), by_column(skfuzzy.smf, -3, 3)),
-        "z: scikit-fuzzy": (ours.Fuzzy("z"), by_column(skfuzzy.zmf, -3, 3)),
-        "pi: scikit-fuzzy": (ours.Fuzzy("pi"), by_column(skfuzzy.pimf, -3, 0, 0, 3)),
-        "Microaggregate: k-means": (ours.Microaggregate(), centres),
-    }
-
-
 def estimators(bench: Bench) -> None:
     import dask.array as da
     import dask.dataframe as dd
     import dask_ml.decomposition
     import pandas as pd
+    import transformer_peers
 
     import ppdm_dask
 
@@ -462,11 +429,11 @@ def estimators(bench: Bench) -> None:
         return np.median(rounds, axis=0).tolist()
 
     for shape in ((bench.rows // 10, 16), (bench.rows // 200, 200), (bench.rows // 200, 16)):
-        array = np.random.default_rng(0).normal(size=shape)
+        array = np.random.default_rng(bench.seed).normal(size=shape)
         frame, lazy = pd.DataFrame(array), da.from_array(array, (len(array) // 8, -1))
         races = {
             f"{name}, {container}": (table, transformer.fit_transform, peer)
-            for name, (transformer, peer) in transformer_races().items()
+            for name, (transformer, peer) in transformer_peers.races().items()
             for container, table in (("NumPy", array), ("pandas", frame))
         }
         pca, dask_pca = ppdm_dask.PCA(8).fit_transform, dask_ml.decomposition.PCA(8).fit_transform
@@ -481,7 +448,8 @@ def estimators(bench: Bench) -> None:
         )
         for name, (table, ours, theirs) in races.items():
             mine, other = seconds(table, ours, theirs)
-            print(f"  {name:<40}{mine:8.4f}{other:10.4f}{other / mine:13.2f}", flush=True)
+            figures = f"{mine:8.4f}{other:10.4f}{other / mine:13.2f}"
+            print(f"  {name:<40}{figures}  {verdict(other / mine, 0.9)}", flush=True)
 
 
 def overhead(bench: Bench) -> None:
@@ -522,6 +490,7 @@ SECTIONS = {
         f.__name__: f
         for f in (
             events,
+            wide,
             steps,
             distributed,
             small,
@@ -538,17 +507,18 @@ SECTIONS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, metavar="SCRATCH_FOLDER")
+    parser.add_argument("folder", type=Path, metavar="SCRATCH")
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=0, help="of the numbers and the orders")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section {min(unknown)}: choose from {', '.join(SECTIONS)}")
-    folder = arguments.folder.absolute() / "ppdm-benchmark"
+    folder = arguments.folder.absolute() / f"ppdm-benchmark-{arguments.seed}"
     folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.sections or SECTIONS:
-        SECTIONS[name](Bench(folder, arguments.rows, arguments.repeat))
+        SECTIONS[name](Bench(folder, arguments.rows, arguments.repeat, arguments.seed))
 
 
 if __name__ == "__main__":

@@ -129,3 +129,11 @@ def test_the_lake_is_read_as_few_times_as_possible(
 def test_grouping_chains_with_other_steps(numbered, out, method):
     report = release(numbered, out, Job(method=method, drop="row", sample=1_000))
     assert smallest_crowd(out) == report.risk.smallest_cell >= 20
+
+
+@pytest.mark.parametrize(("gap", "columns"), [(0, 2), (1e-5, 3), (1, 3)])
+def test_pca_of_a_lake_keeps_every_direction_that_varies(tmp_path, out, small_blocks, gap, columns):
+    table = np.column_stack([X[:, 0], X[:, 1], X[:, 0] + X[:, 1] + gap * X[:, 2]])
+    release(save(tmp_path / "source", named(table), 6), out, anyway("pca", sample=1_000))
+    expected = np.linalg.svd(z_scores(table), compute_uv=False)[:columns]
+    np.testing.assert_allclose(np.linalg.norm(read(out).to_numpy(float), axis=0), expected, 1e-5)
