@@ -1,11 +1,12 @@
 """A fit judged on the sample: what it can promise, and whether the clusters survive."""
 
 import sys
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ppdm_dask import __version__
 from ppdm_dask.engine.progress import working
@@ -20,6 +21,8 @@ from ppdm_dask.report.model import Provenance
 from ppdm_dask.report.picture import Picture
 from ppdm_dask.sources import Table
 
+T = TypeVar("T")
+
 
 class Judgement(NamedTuple):
     guarantee: Guarantee
@@ -33,13 +36,23 @@ class Judge:
     def __init__(self, job: Job, secret: Secret) -> None:
         self._job, self._secret = job, secret.derive("cluster")
         self._references: list[tuple[Preview, Sequence[Reference]]] = []
+        self._is_abandoned = False
+
+    @contextmanager
+    def meanwhile(self, fitted: Fitted) -> Iterator[Future[Judgement]]:
+        """Judges on another thread. Leaving the block gives up whatever hasn't been started."""
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                yield pool.submit(self, fitted)
+            finally:
+                self._is_abandoned = True
 
     @working("Judging")
     def __call__(self, fitted: Fitted) -> Judgement:
         preview = fitted.preview().without_outliers()
         with thread_pool() as pool:  # The sample is worked on in this process.
             guarantee = pool.submit(fitted.guarantee)
-            judged = list(pool.map(lambda each: each.judge(preview), self._of(preview, pool)))
+            judged = self._map(pool, lambda each: each.judge(preview), self._of(preview, pool))
         quality = Quality.over_clusters([each.quality for each in judged])
         return Judgement(guarantee.result(), quality, Picture.of(preview, judged[len(judged) // 2]))
 
@@ -49,9 +62,21 @@ class Judge:
                 return references
         algorithm = Algorithm.parse(self._job.algorithm)
         counts, reason = cluster_counts(self._job.cluster_counts, preview.classes)
-        made = pool.map(lambda k: Reference(preview, algorithm, k, reason, self._secret), counts)
-        self._references.append((preview, list(made)))
-        return self._references[-1][1]
+        made = self._map(
+            pool, lambda k: Reference(preview, algorithm, k, reason, self._secret), counts
+        )
+        self._references.append((preview, made))
+        return made
+
+    def _map(
+        self, pool: ThreadPoolExecutor, step: Callable[[Any], T], items: Sequence[Any]
+    ) -> list[T]:
+        def unless_abandoned(item: Any) -> T:
+            if self._is_abandoned:
+                raise CancelledError
+            return step(item)
+
+        return list(pool.map(unless_abandoned, items))
 
 
 def provenance(source: Table, job: Job) -> Provenance:

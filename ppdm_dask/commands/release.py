@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -99,14 +98,13 @@ def release(
             report = replace(report, refusal=str(refusal))
             pages = files.render(report)
         else:
-            with ThreadPoolExecutor(1) as pool:
-                judging = pool.submit(Judge(job, secret), fitted)
+            with Judge(job, secret).meanwhile(fitted) as judging:
                 # A proven release doesn't wait to be judged.
                 is_allowed = fitted.is_proven or not judging.result().guarantee.refusal
                 written = fitted.write(folder) if is_allowed else None
-            with _noting_failure_if(fitted.is_proven, unjudged):
-                guarantee, clustering, picture = judging.result()
-                report = replace(report, clustering=clustering, picture=picture)
+                with _noting_failure_if(fitted.is_proven, unjudged):
+                    guarantee, clustering, picture = judging.result()
+                    report = replace(report, clustering=clustering, picture=picture)
             if written:  # Written rows have the last word.
                 guarantee = fitted.guarantee()
             report = _with_findings(report, fitted, guarantee, secret if files.key else None)

@@ -27,7 +27,7 @@ class Progress:
 
     def advance(self) -> None:
         with self._lock:
-            self._done += 1
+            self._done = min(self._done + 1, self.total or 0)  # A task may run twice.
             is_last = self._done == self.total
         self.report(is_last)
 

@@ -49,10 +49,10 @@ class _File:
 
 
 class Spill:
-    def __init__(self) -> None:
+    def __init__(self, files: int = FILES) -> None:
         self._folder = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
         try:
-            self._files = [_File(self._folder) for _ in range(FILES)]
+            self._files = [_File(self._folder) for _ in range(files)]
         except OSError as error:
             raise self._failure(error) from None
         self._lock = threading.Lock()
@@ -62,12 +62,13 @@ class Spill:
     def store(self, value: Any, sender: int = 0) -> int:
         """Write a value, and return its place."""
         try:
-            return self._files[sender % FILES].append(value) * FILES + sender % FILES
+            file = sender % len(self._files)
+            return self._files[file].append(value) * len(self._files) + file
         except OSError as error:
             raise self._failure(error) from None
 
     def load(self, place: int) -> Any:
-        offset, file = divmod(place, FILES)
+        offset, file = divmod(place, len(self._files))
         return self._files[file].read(offset)
 
     def put(self, sender: int, parcels: dict[int, Any]) -> None:

@@ -1,6 +1,9 @@
 import json
 import logging
+import threading
+import time
 
+import dask
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -137,3 +140,29 @@ def test_pca_of_a_lake_keeps_every_direction_that_varies(tmp_path, out, small_bl
     release(save(tmp_path / "source", named(table), 6), out, anyway("pca", sample=1_000))
     expected = np.linalg.svd(z_scores(table), compute_uv=False)[:columns]
     np.testing.assert_allclose(np.linalg.norm(read(out).to_numpy(float), axis=0), expected, 1e-5)
+
+
+def test_in_raw_units_a_thin_direction_may_be_the_second_widest(tmp_path, out, small_blocks):
+    start, lasts = 1.7e9 + 1e7 * z_scores(X)[:, 0], 20.0 * (np.arange(len(X)) % 2)
+    table = np.column_stack([start, start + lasts, z_scores(X)[:, 1:3]])
+    job = anyway("pca:rank=2", standardize=False, sample=1_000)
+    release(save(tmp_path / "source", named(table), 6), out, job)
+    assert read(out)["c2"].std() == pytest.approx(10 / 2**0.5, 0.01)
+
+
+def test_a_failed_write_does_not_wait_for_all_the_judging(lake, out, monkeypatch):
+    begun, judged = threading.Event(), []
+
+    def judge(self, preview):
+        judged.append(begun.set())
+        time.sleep(0.3)
+
+    def write(*_):
+        assert begun.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ppdm_dask.measures.quality.Reference.judge", judge)
+    monkeypatch.setattr("ppdm_dask.mechanisms.synthesis.synthetic.FittedSynthetic.write", write)
+    with dask.config.set(num_workers=1), pytest.raises(KeyboardInterrupt):
+        release(lake, out, Job(clusters=list(range(2, 10))))
+    assert len(judged) < 8

@@ -86,3 +86,22 @@ def test_memory_does_not_grow_with_the_columns_of_a_row_group(tmp_path):
         patch.setattr("ppdm_dask.sources.blocks.BLOCK_BYTES", 2**21)
         held = lake.reduce("Reading", lake.schema.names, lambda _: [pa.total_allocated_bytes()])
     assert max(held) - before < 400 * column.nbytes  # Arrow would hold twice that.
+
+
+def test_a_dotted_name_in_a_later_band_leaves_a_struct_whole(wide, tmp_path):
+    table = wide.add_column(0, "s", [[{"p": n, "q": -n} for n in range(ROWS)]])
+    table = table.append_column("s.p", wide["x0"])
+    write(tmp_path, [table])
+    with locate(tmp_path).open(Runner()) as lake:
+        blocks = lake.reduce("Reading", table.column_names, lambda block: [plain(block.table)])
+    assert pa.concat_tables(blocks) == table
+
+
+def test_a_band_with_long_text_stays_within_a_block(tmp_path):
+    flags = {f"x{j}": np.zeros(3_000, np.int8) for j in range(200)}
+    write(tmp_path, [pa.table(flags | {"note": [f"{n:1000}" for n in range(3_000)]})])
+    with locate(tmp_path).open(Runner()) as lake:
+        width, partitions = lake.in_bands()
+        sizes = [block.table.nbytes for block in lake.scan(lake.select(["note"]))(partitions[0])]
+    assert width == 32
+    assert max(sizes) <= 2**19

@@ -33,7 +33,7 @@ from ppdm_dask.sources.table import Partition
 from ppdm_dask.summary import Array, Summary, summarise
 
 MAX_DRIFT = 3.0
-# Columns that depend on others this closely, as a category's last does, are taken to do so exactly.
+# Z-scores that follow from others this closely, as a category's last does, do so exactly.
 NEGLIGIBLE = 1e-6
 
 
@@ -105,7 +105,8 @@ class _Rows:
         return self._in_memory()[self.survey.first_rows]
 
     def summary(self, kind: type[Summary]) -> Any:
-        if kind is RFactor and (factor := RFactor.from_gram(self.summary(Gram), NEGLIGIBLE)):
+        negligible = NEGLIGIBLE * self.encoding.standardize  # In raw units, that may be a lot.
+        if kind is RFactor and (factor := RFactor.from_gram(self.summary(Gram), negligible)):
             return factor
         if self.survey.holds_every_row:
             return summarise(kind, self._in_memory())

@@ -13,7 +13,7 @@ from ppdm_dask.arrow import value_type
 from ppdm_dask.engine import Runner
 from ppdm_dask.errors import InputError
 from ppdm_dask.location import Location
-from ppdm_dask.sources.blocks import BAND, MOST_STREAMED, block_rows, cast, most_blocks
+from ppdm_dask.sources.blocks import BAND, block_rows, cast, most_blocks
 from ppdm_dask.sources.files.contents import Contents, File
 from ppdm_dask.sources.files.partition import Partition, plan
 from ppdm_dask.sources.schema import Unified
@@ -52,11 +52,14 @@ class Lake(Table):
         return plan(self.contents, rows, most_blocks(rows, held_per_row))
 
     def in_bands(self) -> tuple[int, Sequence[Partition]]:
-        columns, short = len(self.schema), block_rows(self.row_bytes, 0)
-        tall = sum(n for c in self.contents if c.is_columnar for n in c.row_groups if n > short)
-        if columns <= MOST_STREAMED or tall < self.rows / 2:  # Each band opens each file again.
+        wide = [each for each in self.contents if each.loose_size is not None]
+        short = block_rows(self.row_bytes, 0)
+        # Each band opens each file again, which only tall row groups make up for.
+        if sum(rows for each in wide for rows in each.row_groups if rows > short) < self.rows / 2:
             return super().in_bands()
-        rows = block_rows(self.row_bytes - 8 * (columns - BAND), 0)  # One may have all the text.
+        loose = sum(c.size if c.loose_size is None else c.loose_size for c in self.contents)
+        stored_rows = sum(sum(each.row_groups) for each in self.contents)
+        rows = block_rows(8 * BAND + loose // stored_rows, 0)  # One band may have all the text.
         return BAND, plan(self.contents, rows, most_blocks(rows, 0))
 
     def scan(self, columns: pa.Schema) -> Scan:

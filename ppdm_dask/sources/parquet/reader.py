@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -67,8 +68,9 @@ class ParquetReader:
                 return _between(batches, piece.skip, piece.skip + piece.rows)
 
             if streamed and len(names) > MOST_STREAMED:
-                others = map(read, bands(names[MOST_STREAMED:]))
-                yield from gathered(_beside(read(names[:MOST_STREAMED]), others, step), rows)
+                in_bands = [names[:MOST_STREAMED], *bands(names[MOST_STREAMED:])]
+                first, *others = (map(partial(_only, set(own)), read(own)) for own in in_bands)
+                yield from gathered(_beside(first, others, step), rows)
             else:
                 yield from gathered(read(names), rows)
 
@@ -86,7 +88,7 @@ def _beside(
     first: Iterator[pa.Table], others: Iterable[Iterator[pa.Table]], rows: int
 ) -> Iterator[pa.Table]:
     """Whole rows, from bands of their columns. All but the first wait on the disk, decoded."""
-    with closing(Spill()) as spill:
+    with closing(Spill(files=2)) as spill:
 
         def put_aside(number: int, band: Iterator[pa.Table]) -> list[int]:
             return [spill.store(table, number) for table in regrouped(band, rows)]
@@ -95,6 +97,11 @@ def _beside(
             places = list(pool.map(put_aside, count(), others))
         for table, *same_rows in zip(regrouped(first, rows), *places, strict=True):
             yield side_by_side([table, *map(spill.load, same_rows)])
+
+
+def _only(names: set[str], table: pa.Table) -> pa.Table:
+    """Asked for a column named `s.p`, Arrow also gives that one field of a struct `s`."""
+    return table.select([name for name in table.column_names if name in names])
 
 
 def _between(batches: Iterator[pa.RecordBatch], start: int, end: int) -> Iterator[pa.Table]:
