@@ -3,11 +3,14 @@
 import errno
 import os
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 DRAFT = ".ppdm-draft-"
 NO_HARD_LINKS = (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EMLINK)
+
+_being_flushed: deque[str] = deque(maxlen=4)
 
 
 def write_whole(path: str, data: bytes, *, replace: bool) -> None:
@@ -34,10 +37,16 @@ def make_folders(path: str) -> None:
 
 
 def start_flushing(path: str) -> None:
-    """Linux takes this advice to start writing the file out, so the flush at the end is short."""
+    """Linux takes this advice to start writing the file out, so the flush at the end is short.
+
+    Given again for the last few files, it frees what has been written since. The next file then
+    reuses that memory, and a large output doesn't push the source out of the cache.
+    """
     if hasattr(os, "posix_fadvise"):
-        with _opened(path) as file, suppress(OSError):
-            os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
+        _being_flushed.append(path)
+        for each in _being_flushed.copy():
+            with suppress(OSError), _opened(each) as file:
+                os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def flush_file(path: str) -> None:

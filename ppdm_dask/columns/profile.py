@@ -109,7 +109,7 @@ class Profiler:
 @np.errstate(over="ignore", invalid="ignore")
 def _check_finite(name: str, values: Array, block: Block) -> bool:
     """Raises ColumnError for a value that is too large. True if there is no NaN either."""
-    if values.dtype.kind != "f" or values @ values <= LARGEST_VALUE**2:
+    if values.dtype.kind != "f" or np.dot(values, values) <= LARGEST_VALUE**2:
         return True
     if len(rows := np.flatnonzero(np.abs(values) > LARGEST_VALUE)):
         raise ColumnError(

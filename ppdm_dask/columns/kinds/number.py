@@ -102,7 +102,7 @@ class Number(Kind, frozen=True):
 
     def values(self, column: pa.ChunkedArray) -> Array:
         values = self.transform(self.read(column))
-        if values.dtype.kind == "f" and np.isnan(values).any():
+        if values.dtype.kind == "f" and np.isnan(values.min(initial=0)):
             values = np.where(np.isnan(values), self.mean, values)
         if self.rounding:
             values = np.where(np.abs(values - self.mean) <= self.rounding, self.mean, values)
