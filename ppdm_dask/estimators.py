@@ -120,9 +120,7 @@ class _InMemory(TransformerMixin, BaseEstimator):
             and values.ndim == 2
             and values.size
         ):
-            validate_data(
-                self, X, reset=reset, skip_check_array=True
-            )  # Only names are left to check.
+            validate_data(self, X, reset=reset, skip_check_array=True)  # Only its names.
             return values
         if not dask.is_dask_collection(X):
             return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)

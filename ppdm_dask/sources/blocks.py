@@ -51,9 +51,8 @@ def regrouped(tables: Iterable[pa.Table], rows: int, most_bytes: float = inf) ->
             table = table.slice(len(part), len(table) - len(part))
             held.append(part)
             held_rows += len(part)
-            held_bytes += (
-                part.get_total_buffer_size()
-            )  # Too much for a slice, but `nbytes` is slow.
+            # Too much for a slice, but `nbytes` is slow.
+            held_bytes += part.get_total_buffer_size()
             if held_rows == rows or held_bytes >= most_bytes:
                 yield _joined(held)
                 held_rows = held_bytes = 0

@@ -20,7 +20,7 @@ from ppdm_dask.people.summarising import Summariser, day_number, join_states
 from ppdm_dask.people.views import Restricted
 from ppdm_dask.privacy.accountant import Accountant
 from ppdm_dask.sources import Block, Table
-from ppdm_dask.summary import Array
+from ppdm_dask.summary import Array, merge
 
 MOST_PEOPLE, FEWEST_PEOPLE = 250_000, 10_000
 MOST_WITH_EVENTS = 100_000  # Each brings many rows.
@@ -55,7 +55,7 @@ class SampledRows:
             data, columns, person, rate, _Checks(roles.private, batch.ledger is not None)
         )
         bands = [list(filter(None, of_table)) for of_table in profiles]
-        missing = {n: count for own in bands for band in own for n, count in band.missing.items()}
+        missing: dict[str, int] = merge([{}, *(band.missing for own in bands for band in own)])
         digests = [{n: each for band in own for n, each in band.digests.items()} for own in bands]
         return cls(data, person, tables, hashes, rate, everyone * rate, missing, digests)
 

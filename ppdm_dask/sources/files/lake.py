@@ -37,11 +37,11 @@ class Lake(Table):
         self.schema, self.blank, self.unreadable = unified.schema, unified.blank, unified.conflicts
         conditions = [Condition.parse(text, self.schema.names) for text in where]
         self.contents = [_narrowed(each, conditions, self.schema) for each in contents]
-        stored_rows = sum(sum(each.row_groups) for each in contents)
+        self._stored_rows = sum(sum(each.row_groups) for each in contents)
         self.rows = sum(map(_rows_to_read, self.contents))
         if not self.rows:
-            raise no_rows(name, where if stored_rows else ())
-        stored = sum(each.size for each in contents) // stored_rows
+            raise no_rows(name, where if self._stored_rows else ())
+        stored = sum(each.size for each in contents) // self._stored_rows
         self.row_bytes = max(8 * len(self.schema), stored * 3 // 4)
 
     def count_rows(self) -> int:
@@ -58,8 +58,8 @@ class Lake(Table):
         if sum(rows for each in wide for rows in each.row_groups if rows > short) < self.rows / 2:
             return super().in_bands()
         loose = sum(c.size if c.loose_size is None else c.loose_size for c in self.contents)
-        stored_rows = sum(sum(each.row_groups) for each in self.contents)
-        rows = block_rows(8 * BAND + loose // stored_rows, 0)  # One band may have all the text.
+        # One band may have all the text.
+        rows = block_rows(8 * BAND + loose // self._stored_rows, 0)
         return BAND, plan(self.contents, rows, most_blocks(rows, 0))
 
     def scan(self, columns: pa.Schema) -> Scan:
