@@ -94,5 +94,5 @@ def _as_pandas_prints(array: pa.Array) -> pa.Array:
 def count_missing(column: pa.ChunkedArray) -> int:
     """Nulls and NaNs."""
     if types.is_floating(column.type):
-        return int(np.isnan(numbers(column)).sum())
+        return int(np.count_nonzero(np.isnan(numbers(column))))
     return int(column.null_count)

@@ -15,6 +15,7 @@ from ppdm_dask.columns.values import FEWEST_TO_NAME, OTHER
 from ppdm_dask.columns.wild import Bounds
 from ppdm_dask.encoding.encoding import Encoding
 from ppdm_dask.encoding.skew import is_skewed
+from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.summary import Array, Moments
 
 COMMON_BLANKS = 0.1  # Of the rows. So many may mean "doesn't apply", which sets people apart.
@@ -24,15 +25,15 @@ MOST_CLIPPED = 0.1  # Of a later batch's rows. If there are more, the column has
 
 def fit_encoding(rows: pa.Table, kinds: Sequence[Kind], style: Style) -> Encoding:
     """`kinds` say how the columns are read, and what --column and the summaries advise."""
-    fitted: list[Kind] = []
-    for kind in kinds:
+
+    def fitted(kind: Kind) -> Kind:
         if isinstance(kind, Number):
-            fitted.append(_number(kind, rows[kind.name]))
-        elif isinstance(kind, Category) and not isinstance(kind, Shares):
-            fitted.append(_category(kind, rows[kind.name], MOST_NAMED[style.categories]))
-        else:
-            fitted.append(kind)
-    return Encoding.of(fitted, style)
+            return _number(kind, rows[kind.name])
+        if isinstance(kind, Category) and not isinstance(kind, Shares):
+            return _category(kind, rows[kind.name], MOST_NAMED[style.categories])
+        return kind
+
+    return Encoding.of(in_threads(fitted, kinds), style)
 
 
 def followed(encoding: Encoding, rows: pa.Table) -> Encoding:

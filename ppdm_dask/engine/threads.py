@@ -1,9 +1,10 @@
 """A thread for each core, with BLAS and OpenMP held to one thread meanwhile."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
@@ -17,6 +18,12 @@ _runs = 0
 def thread_pool() -> ThreadPoolExecutor:
     """As large as Dask's own."""
     return ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+def in_threads[T](function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    """Like `map`, on this machine's cores: for work on a sample, which no worker shares."""
+    with thread_pool() as pool:
+        return list(pool.map(function, *arguments))
 
 
 @contextmanager

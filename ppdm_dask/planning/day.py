@@ -6,7 +6,6 @@ candidates, each round with its bins where the end is then likely to be.
 """
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from ppdm_dask.columns.kinds import Date
 from ppdm_dask.columns.values import DAY
@@ -45,12 +44,13 @@ def find_last_day(wall: Wall) -> int:
         edges = _edges(ends, scores)
         scores += _log_likelihood(rates, ends, edges, *count(edges, BIN_NOISE))
         if not number:  # These bins were wide, and say little of the rate near the end.
-            scores[:] = logsumexp(scores, axis=0)
+            scores[:] = np.logaddexp.reduce(scores)
     return int(_quantiles(ends, scores, 0.5))
 
 
 def _quantiles(ends: Array, scores: Array, ranks: Array | float) -> Array:
-    return np.asarray(ends[softmax(scores).sum(axis=0).cumsum().searchsorted(ranks)])
+    below = np.exp(scores - scores.max()).sum(axis=0).cumsum()
+    return np.asarray(ends[below.searchsorted(ranks * below[-1])])
 
 
 def _edges(ends: Array, scores: Array) -> Array:

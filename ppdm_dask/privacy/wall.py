@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from ppdm_dask.columns.bits import as_bits, tabulate
 from ppdm_dask.columns.kinds import Number
 from ppdm_dask.columns.values import FEWEST_TO_NAME, as_text
+from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.linalg.geometry import squared_norms
 from ppdm_dask.privacy.accountant import Accountant, Noiseless
 from ppdm_dask.privacy.hidden import Hidden
@@ -116,8 +117,7 @@ class Wall:
 
     def counts(self, name: str, asked: Sequence[Cells], share: float) -> tuple[list[Array], float]:
         """Histograms. A person adds at most 1 to one cell of each."""
-        exact = [_histogram(cells) for cells in asked]
-        return self._answer(name, exact, math.sqrt(len(asked)), share)
+        return self._answer(name, in_threads(_histogram, asked), math.sqrt(len(asked)), share)
 
     def sparse_counts(
         self, name: str, asked: Sequence[Cells], share: float
@@ -133,8 +133,8 @@ class Wall:
         self, name: str, tables: Sequence[tuple[Cells, Cells, Array]], share: float
     ) -> tuple[Array, float]:
         """The L1 distance of each cross-table from a public one. A person moves it by at most 1."""
-        exact = [np.abs(_histogram(cross(a, b)) - guess.ravel()).sum() for a, b, guess in tables]
-        [noisy], sigma = self._answer(name, [np.array(exact)], math.sqrt(len(tables)), share)
+        exact = np.array(in_threads(_misfit, *zip(*tables, strict=True)))
+        [noisy], sigma = self._answer(name, [exact], math.sqrt(len(tables)), share)
         return noisy, sigma
 
     def variety(
@@ -149,7 +149,7 @@ class Wall:
 
         A person adds 0 or 1 to each of the two. Only those who pass its test in `among` count.
         """
-        codes = [own for _, own in map(self._tabulate, columns, among, strict=True)]
+        codes = [own for _, own in in_threads(self._tabulate, columns, among)]
         tallies = [np.bincount(own[own >= 0]) for own in codes]
         exact = [
             np.array([tally.sum() - np.count_nonzero(tally), np.sort(tally)[-commonest:].sum()])
@@ -189,7 +189,7 @@ class Wall:
         A column counts the people who pass its test in `among`, weighed as in `sparse_counts`. This
         is the weighted Gaussian set union of Gopi et al. (2020).
         """
-        entries, codes = zip(*map(self._tabulate, columns, among, strict=True), strict=True)
+        entries, codes = zip(*in_threads(self._tabulate, columns, among), strict=True)
         weights = _weights([own >= 0 for own in codes])
         # Counted from the floor, a value that one person makes a candidate has at most 1.
         floor, candidates, exact = FEWEST_TO_NAME - 1, [], []
@@ -241,6 +241,10 @@ def _checked(cells: Cells, whose: object) -> Array:
 
 def _histogram(cells: Cells, weights: Array | None = None) -> Array:
     return np.bincount(_checked(cells, cells.of._whose), weights, cells.size + 1)[:-1]
+
+
+def _misfit(rows: Cells, columns: Cells, guess: Array) -> float:
+    return float(np.abs(_histogram(cross(rows, columns)) - guess.ravel()).sum())
 
 
 def _weights(counted: Sequence[Array]) -> Array:

@@ -68,11 +68,11 @@ class Events:
             columns |= {names[how]: values for how, values in mended.items()}
         for number, means in enumerate(self.shares):
             lots = _lots(secret.derive(number), len(rows))
-            shares = np.column_stack([drawn[name] for name in means])
-            parts = _divided(shares, np.array([*means.values()]), rows, lots)
+            shares = np.array([drawn[name] for name in means])
+            parts = _divided(shares, np.c_[[*means.values()]], rows, lots)
             if not (self.count or self.least):  # Then only a null tells who has no rows.
-                parts[np.isnan(shares[:, 0])] = np.nan
-            columns |= dict(zip(means, parts.T, strict=True))
+                parts[:, np.isnan(shares[0])] = np.nan
+            columns |= dict(zip(means, parts, strict=True))
         return columns
 
     def _within_range(self, drawn: Columns) -> Columns:
@@ -140,9 +140,7 @@ def _mean(total: Array, drawn: Array, rows: Array) -> Array:
 @np.errstate(invalid="ignore")
 def _divided(drawn: Array, means: Array, rows: Array, lots: Array) -> Array:
     """Shares that add up to 1, in whole rows. Rounding by lot keeps the mean of each."""
-    shares = np.nan_to_num(drawn).clip(0) + 1e-9 * means
-    ends = shares.cumsum(axis=1)
-    ends = ends / ends[:, -1:]
-    counts = np.diff(np.floor(ends * rows[:, None] + lots[:, None]), axis=1, prepend=0)
-    is_known = np.isfinite(rows)[:, None]
-    return np.where(is_known, counts / rows[:, None], shares / shares.sum(axis=1, keepdims=True))
+    shares = np.fmax(drawn, 0) + 1e-9 * means
+    ends = shares.cumsum(axis=0)
+    counts = np.diff(np.floor(ends / ends[-1] * rows + lots), axis=0, prepend=0)
+    return np.where(np.isfinite(rows), counts / rows, shares / ends[-1])

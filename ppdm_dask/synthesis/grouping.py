@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.privacy.hidden import Hidden
 from ppdm_dask.privacy.wall import Cells, Wall, cross
 from ppdm_dask.summary import Array
@@ -12,7 +13,7 @@ from ppdm_dask.synthesis.denoising import onto_simplex, raked, shrunk
 from ppdm_dask.synthesis.gaussians import Gaussians, fit_gaussians
 from ppdm_dask.synthesis.groups import Groups, find_groups
 from ppdm_dask.synthesis.smoothing import Pieces, smooth
-from ppdm_dask.synthesis.variables import Variable
+from ppdm_dask.synthesis.variables import Axis, Variable
 
 FINDING = 0.42  # Of the share. The rest describes the groups.
 MOST_COORDINATES = 8  # Of a category.
@@ -26,7 +27,7 @@ def fit_groups(
     """The groups' sizes, their bells along the axes, and their shares of each variable's states."""
     spare = wall.remaining - share
     numeric = [each for each in variables if each.axis]
-    coordinates = [each.axis.coordinates() for each in variables if each.axis]
+    coordinates = in_threads(Axis.coordinates, [each.axis for each in numeric])
     points, radius = _points(wall, variables, coordinates)
     members, groups = find_groups(wall, points, most, fewest, FINDING * share)
 

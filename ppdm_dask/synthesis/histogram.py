@@ -23,7 +23,8 @@ class Bins(NamedTuple):
         places = self.edges.searchsorted(starts, side="right") - 1
         places[places == bins] = -1
         places[starts.searchsorted(self.spikes)] = bins + np.arange(len(self.spikes))
-        return Cells(numbers.bin(np.r_[starts, np.inf]).look_up(np.r_[-1, places, size - 1]), size)
+        cells = np.r_[-1, places, size - 1].astype(np.int16)
+        return Cells(numbers.bin(np.r_[starts, np.inf]).look_up(cells), size)
 
     def filled(self, answer: Array, sigma: float) -> Histogram:
         counts, heights, [nulls] = np.split(answer, [len(self.edges) - 1, -1])

@@ -66,7 +66,7 @@ class EncodedSynthesizer:
             codes = choose(shares, groups, secret.derive("category", number))
             values[:, start : start + len(points)] = points.T[codes]
             is_number[start : start + len(points)] = False
-        values[:, is_number] = mixture.numbers(groups, secret).T
+        values[:, is_number] = mixture.numbers(groups, secret)
         if stored["bounds"]:
             values = np.where(is_number, values.clip(*map(_array, stored["bounds"])), values)
         columns: dict[str, pa.Array] = {}

@@ -1,6 +1,7 @@
 """Each column by itself: a category's common values, and the outline of a column of numbers."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,7 @@ from pyarrow.types import is_temporal
 
 from ppdm_dask.columns.codes import conventional
 from ppdm_dask.columns.kinds import Number
+from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.privacy.hidden import Hidden
 from ppdm_dask.privacy.wall import Cells, Wall
 from ppdm_dask.summary import Array
@@ -89,7 +91,8 @@ def find_spikes(wall: Wall, kinds: Sequence[Number], share: float) -> list[tuple
     """For each column: its spikes and values near the ends of its bins, and the people at each."""
     if not kinds:
         return []
-    columns = [Numbers(wall.numbers(k), 0, np.empty(0), conventional(k.is_time)) for k in kinds]
+    none = np.empty(0)
+    columns = [Numbers(wall.numbers(k), 0, none, conventional(k.is_time), none) for k in kinds]
     outlines = add_tails(wall, columns, outline(wall, columns, share / 2), share / 4)
     found = []
     for each in zoom(wall, columns, outlines, share / 4):
@@ -101,7 +104,7 @@ def find_spikes(wall: Wall, kinds: Sequence[Number], share: float) -> list[tuple
 
 def _with_more_named(wall: Wall, columns: dict[str, Numbers], share: float) -> dict[str, Numbers]:
     more = more_numbers(wall, {n: (c.values, c.named) for n, c in columns.items()}, share)
-    return {name: columns[name]._replace(named=named) for name, named in more.items()}
+    return {name: replace(columns[name], named=named) for name, named in more.items()}
 
 
 def _with_steps(
@@ -115,17 +118,21 @@ def _with_steps(
     if not columns:
         return {}
     is_time = {n: kinds[n].is_time or is_temporal(wall.schema.field(n).type) for n in columns}
-    steps, asked = {name: STEPS[is_time[name]] for name in columns}, []
-    for name, column in columns.items():
-        ratios = (column.values / step for step in steps[name])
-        cells = Hidden.first_true([(abs(r - np.rint(r)) < 1e-3) & (abs(r) > 0.5) for r in ratios])
-        is_spread = ~(is_among(column.values, outlines[name].spikes) | np.isnan(column.values))
-        asked.append(Cells(cells.where(is_spread, -1), len(steps[name]) + 1))
+    steps = {name: STEPS[is_time[name]] for name in columns}
+    asked = in_threads(_coarsest, columns.values(), steps.values(), map(outlines.get, columns))
     enough = (wall.noise(1, len(asked)) / (STRAY * wall.people)) ** 2 + 1e-4
     answers, sigma = wall.counts("decimals", asked, min(enough, most))
     found = {}
     for name, counts in zip(columns, answers, strict=True):
         seen = np.flatnonzero(counts > max(EXPECTED * sigma, STRAY * counts.sum()))
         if len(seen) and seen[-1] < len(steps[name]):
-            found[name] = columns[name]._replace(step=steps[name][seen[-1]])
+            found[name] = replace(columns[name], step=steps[name][seen[-1]])
     return found
+
+
+def _coarsest(column: Numbers, steps: Array, found: Histogram) -> Cells:
+    """For the people who aren't at a spike, the first step that their value is a multiple of."""
+    ratios = (abs(column.values) / step for step in steps)
+    cells = Hidden.first_true([(abs(r - np.rint(r)) < 1e-3) & (r > 0.5) for r in ratios])
+    is_spread = ~(is_among(column.values, found.spikes) | np.isnan(column.values))
+    return Cells(cells.where(is_spread, -1), len(steps) + 1)

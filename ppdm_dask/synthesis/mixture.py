@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from ppdm_dask.keys.secret import Secret
-from ppdm_dask.summary import Array, slabs
+from ppdm_dask.summary import Array
 
 QUANTILES = 2**16
 
@@ -32,40 +32,24 @@ class Mixture:
         return choose(weights, np.zeros(rows, np.intp), secret.derive("groups"))
 
     def numbers(self, groups: Array, secret: Secret) -> Array:
-        """Numbers by rows."""
-        lots = _lots(secret.derive("factors"), len(groups), self.factors.shape[1])
-        if len(self.unique) or not lots.size:
-            unique = _lots(secret.derive("unique"), len(groups), len(self.unique))
-            return self._with_one_factor(groups, lots, unique)
-        return self._with_own_factors(groups, lots)
-
-    def _with_one_factor(self, groups: Array, lots: Array, unique: Array) -> Array:
-        factor = self.factors[0].astype(np.float32)
-        numbers = np.empty(unique.shape[::-1], np.float32)
-        for rows in slabs(len(groups), len(self.unique), fewest=1):
-            some = _normal(unique[rows])
-            some *= self.unique
-            some += _normal(lots[rows]) @ factor
-            some *= self.deviations[groups[rows]]
-            some += self.centres[groups[rows]]
-            numbers[:, rows] = some.T
-        return numbers
-
-    def _with_own_factors(self, groups: Array, lots: Array) -> Array:
-        """Sorted by group, the rows take one product for each, and are then put back."""
+        """Rows by numbers. Each group's take one product, and are then put back in order."""
+        rows, rank = len(groups), self.factors.shape[1]
+        lots = _lots(secret.derive("factors"), rows, rank)
+        unique = _lots(secret.derive("unique"), rows, len(self.unique))
         order = groups.astype(np.min_scalar_type(len(self.sizes))).argsort(kind="stable")
-        sizes = np.bincount(groups, minlength=len(self.sizes))
-        normal, numbers = _normal(lots.take(order, 0)).T, np.empty(lots.shape[::-1], np.float32)
-        for matrix, end, size in zip(self._matrices, sizes.cumsum(), sizes, strict=True):
-            np.matmul(matrix, normal[:, end - size : end], out=numbers[:, end - size : end])
-        numbers += self.centres.T.repeat(sizes, axis=1)
-        places = np.empty(len(order), np.intp)
-        places[order] = np.arange(len(order))
-        return numbers.take(places, axis=1, mode="wrap")
+        pieces = []
+        for group, own in enumerate(np.split(order, np.bincount(groups).cumsum()[:-1])):
+            piece = _normal(lots.take(own, axis=0)) @ self._matrices[group]
+            if len(self.unique):
+                piece += _normal(unique.take(own, axis=0)) * (self.unique * self.deviations[group])
+            pieces.append(piece + self.centres[group].astype(np.float32))
+        places = np.empty_like(order)
+        places[order] = np.arange(rows)
+        return np.concatenate(pieces).take(places, axis=0)
 
     @cached_property
     def _matrices(self) -> Array:
-        return np.asarray((self.factors.astype(np.float32) * self.deviations[:, None]).mT)
+        return np.asarray(self.factors.astype(np.float32) * self.deviations[:, None], np.float32)
 
 
 def chunk_rows(columns: int) -> int:
@@ -84,16 +68,13 @@ def _lots(secret: Secret, rows: int, width: int) -> Array:
 
 
 def _normal(lots: Array) -> Array:
-    normal = np.empty(lots.shape, np.float32)
-    for rows in slabs(len(lots), 4 * lots.shape[1], 1):  # Each lot becomes an 8-byte index.
-        _quantiles().take(lots[rows], out=normal[rows], mode="wrap")
-    return normal
+    return _quantiles().take(lots, mode="wrap")
 
 
 @cache
 def _quantiles() -> Array:
-    quantile = NormalDist().inv_cdf
-    return np.array([quantile((lot + 0.5) / QUANTILES) for lot in range(QUANTILES)], np.float32)
+    ranks = (np.arange(QUANTILES) + 0.5) / QUANTILES
+    return np.fromiter(map(NormalDist().inv_cdf, ranks.tolist()), np.float32)
 
 
 def choose(shares: Array, groups: Array, secret: Secret) -> Array:

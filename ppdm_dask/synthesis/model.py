@@ -107,7 +107,8 @@ class Draft:
         """As `places`, with the levels between two cuts together."""
         if self.levels is None:
             return self.states
-        return self.places(cuts.searchsorted(MIDDLES).take(self.levels))
+        cell_of_level = np.bincount(cuts, minlength=LEVELS).cumsum()
+        return self.places(cell_of_level.take(self.levels, mode="wrap"))
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ class Move:
             arrivals = np.maximum(self.jumps.astype(np.float32), 1e-20)
             child.states[leaving] = choose(arrivals, cells[leaving], secret.derive("arrivals"))
         if child.levels is not None and self.sources.size:
-            child.levels = self._shifts.take(cells * LEVELS + child.levels)
+            child.levels = self._shifts.take(cells * LEVELS + child.levels, mode="wrap")
 
     @cached_property
     def _shifts(self) -> Array:
@@ -144,7 +145,7 @@ def start(
 ) -> list[Draft]:
     """Rows as the groups give them, before any move. The `numeric` columns get levels."""
     groups, drafts = mixture.groups(rows, secret), []
-    levels = iter(mixture.numbers(groups, secret).clip(0, LEVELS - 1).astype(np.int16))
+    levels = iter(mixture.numbers(groups, secret).clip(0, LEVELS - 1).astype(np.int16).T.copy())
     for number, own in enumerate(shares):
         last, states = own.shape[1] - 1, np.zeros(rows, np.int8)
         if last:

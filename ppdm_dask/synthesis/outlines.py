@@ -7,13 +7,14 @@ that fills only a bin or two, such as a date, is then looked at more and more cl
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.privacy.hidden import Hidden
-from ppdm_dask.privacy.wall import Wall
+from ppdm_dask.privacy.wall import Cells, Wall
 from ppdm_dask.summary import Array
 from ppdm_dask.synthesis.denoising import BESIDE, EXPECTED, FAR_FETCHED, UNEXPECTED
 from ppdm_dask.synthesis.histogram import Bins, Histogram
@@ -26,19 +27,25 @@ ZOOM_NOISE = 1 / 50  # Of the people, who fill only a few bins if a zoom is to h
 PRECISION = 2.0**-44  # Values that differ by less than this part of their size are the same.
 
 
-class Numbers(NamedTuple):
+@dataclass(frozen=True)
+class Numbers:
     """A column of them, and what is known of it."""
 
     values: Hidden
     step: float  # That all its values are multiples of, or 0.
     named: Array  # Values that many people have.
     codes: Array  # Values that columns like it often have.
-    earlier: Array = np.empty(0)  # Equally likely values, as the key's first batch has them.
+    earlier: Array  # Equally likely values, as the key's first batch has them.
 
+    @cached_property
     def octaves(self) -> Bins:
         powers = POWERS[(self.step < POWERS) & (POWERS <= 2**64)] if self.step else POWERS
         spikes = np.unique(np.r_[-1.0, 0, 1, 2, self.named, self.codes])
         return Bins(np.r_[-powers[::-1], powers], spikes)
+
+    @cached_property
+    def cells(self) -> Cells:
+        return self.octaves.cells(self.values)
 
     def without_faint(self, found: Histogram) -> Histogram:
         """Without the spikes and nulls that may be only noise."""
@@ -66,15 +73,14 @@ class Numbers(NamedTuple):
 
 def outline(wall: Wall, columns: Sequence[Numbers], share: float) -> list[Histogram]:
     """Each column's octaves and spikes, but for those that may be only noise."""
-    bins = [column.octaves() for column in columns]
-    asked = [own.cells(column.values) for column, own in zip(columns, bins, strict=True)]
-    answers, sigma = wall.counts("octaves", asked, share)
+    answers, sigma = wall.counts("octaves", in_threads(lambda each: each.cells, columns), share)
     outlines = []
-    for column, own, answer in zip(columns, bins, answers, strict=True):
-        if known := column.as_earlier(own.filled(answer, sigma), wall.people):
+    for column, answer in zip(columns, answers, strict=True):
+        found = column.octaves.filled(answer, sigma)
+        if known := column.as_earlier(found, wall.people):
             outlines.append(known)
             continue
-        found = column.without_faint(own.filled(answer, sigma))
+        found = column.without_faint(found)
         unseen = wall.people - found.nulls - found.heights.sum()
         must_show = unseen > 1.5 * FAR_FETCHED * sigma
         outlines.append(found.only(_evident(found, np.zeros(len(found.counts), bool), must_show)))
@@ -85,15 +91,15 @@ def add_tails(
     wall: Wall, columns: Sequence[Numbers], outlines: Sequence[Histogram], share: float
 ) -> list[Histogram]:
     """Counts again, with less noise, the few people whom the outlines don't show."""
-    bins, asked = [column.octaves() for column in columns], []
-    for column, own, found in zip(columns, bins, outlines, strict=True):
+    asked = []
+    for column, found in zip(columns, outlines, strict=True):
+        own, cells = column.octaves, column.cells
         is_shown = np.r_[found.counts > 0, np.isin(own.spikes, found.spikes), found.nulls > 0]
-        cells = own.cells(column.values)
         asked.append(cells._replace(of=cells.of.where(cells.of.look_up(~is_shown), -1)))
     answers, sigma = wall.sparse_counts("tails", asked, share)
     done = []
-    for column, own, found, answer in zip(columns, bins, outlines, answers, strict=True):
-        is_shown = found.counts > 0
+    for column, found, answer in zip(columns, outlines, answers, strict=True):
+        own, is_shown = column.octaves, found.counts > 0
         tails = own.filled(answer, sigma).only(~is_shown, ~np.isin(own.spikes, found.spikes))
         tails = column.without_faint(tails)
         nulls = found.nulls or tails.nulls
@@ -141,7 +147,8 @@ def zoom(
             i: Bins(np.linspace(*crowd.span(), ZOOM_BINS + 1), outlines[i].spikes)
             for i, crowd in crowds.items()
         }
-        answers, sigma = wall.counts("zoom", [bins[i].cells(columns[i].values) for i in bins], part)
+        asked = in_threads(Bins.cells, bins.values(), [columns[i].values for i in bins])
+        answers, sigma = wall.counts("zoom", asked, part)
         pending = []
         for (i, crowd), answer in zip(crowds.items(), answers, strict=True):
             if finer := _narrower(bins[i].filled(answer, sigma).only(spikes=False), crowd.people):

@@ -11,6 +11,7 @@ from itertools import combinations
 
 import numpy as np
 
+from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.privacy.wall import Cells, Wall, cross
 from ppdm_dask.summary import Array
@@ -49,11 +50,11 @@ def fit_moves(
     sigma = wall.noise(measuring, min(most, len(pairs)))
     bins = int(np.clip(math.sqrt(wall.people / (PER_CELL * sigma)), 2, MOST_BINS))
     cuts = [_cuts(draft, scale, bins) for draft, scale in zip(pool, scales, strict=True)]
-    real = list(map(_cells, variables, scales, cuts, strict=True))
+    real = in_threads(_cells, variables, scales, cuts)
     weight = wall.people / len(pool[0].states)  # The people that a row of the pool stands for.
 
     def tables(drafts: Sequence[Draft], wanted: Sequence[Pair]) -> list[Array]:
-        cells = {at: drafts[at].cells(cuts[at]) for pair in wanted for at in pair}
+        cells = {at: drafts[at].cells(cuts[at]) for at in set().union(*wanted)}
         return [weight * _table(cells[a], cells[b], real[a].size, real[b].size) for a, b in wanted]
 
     targets: dict[Pair, Array] = {}
@@ -104,7 +105,7 @@ def _cells(variable: Variable, scale: Scale | None, cuts: Array) -> Cells:
 
 
 def _table(rows: Array, columns: Array, height: int, width: int) -> Array:
-    cells = rows.astype(np.intp) * width + columns
+    cells = rows * np.intp(width) + columns
     return np.bincount(cells, minlength=height * width).reshape(height, width).astype(float)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.privacy.wall import Wall
 from ppdm_dask.summary import Array
 from ppdm_dask.synthesis.denoising import BESIDE, EXPECTED, UNEXPECTED, corrected
@@ -52,8 +53,8 @@ def find_margins(
 ) -> list[Margin]:
     """`pools` has the coordinates that the groups give, along each axis."""
     sigma = wall.noise(share, len(axes))
-    guesses = [_Guess.of(axis, pool, sigma) for axis, pool in zip(axes, pools, strict=True)]
-    asked = [guess.bins.cells(guess.axis.numbers) for guess in guesses]
+    guesses = in_threads(lambda axis, pool: _Guess.of(axis, pool, sigma), axes, pools)
+    asked = in_threads(lambda guess: guess.bins.cells(guess.axis.numbers), guesses)
     answers, _ = wall.counts("histograms", asked, share)
     is_blind = sigma > BLIND * wall.people
     return [

@@ -45,13 +45,14 @@ def _cast(value: pa.Scalar, declared: pa.DataType) -> pa.Array:
 
 def from_numbers(numbers: Array, declared: pa.DataType, is_time: bool) -> pa.Array:
     """The inverse of reading them. A date in a type of numbers is written like 20260131."""
-    is_null, numbers = np.isnan(numbers), np.nan_to_num(numbers)
     if getattr(declared, "extension_name", None) == PERIOD:
-        times = from_numbers(np.where(is_null, np.nan, numbers), pa.timestamp("us"), is_time)
+        times = from_numbers(numbers, pa.timestamp("us"), is_time)
         return pa.array(times.to_pandas().dt.to_period(declared.freq))
     if isinstance(declared, pa.BaseExtensionType):
-        storage = from_numbers(np.where(is_null, np.nan, numbers), declared.storage_type, is_time)
+        storage = from_numbers(numbers, declared.storage_type, is_time)
         return pa.ExtensionArray.from_storage(declared, storage)
+    is_null = np.isnan(numbers)
+    numbers = np.where(is_null, 0, numbers)
     if is_time and family_of(declared) == "number":
         days = _whole(numbers / DAY, pa.int32()).astype("M8[D]")
         numbers = np.char.replace(days.astype(str), "-", "").astype(np.float64)

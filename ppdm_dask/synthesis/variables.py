@@ -10,6 +10,7 @@ import pyarrow as pa
 from ppdm_dask.arrow import TEXT_TYPES
 from ppdm_dask.columns.kinds import Kind
 from ppdm_dask.columns.values import OTHER
+from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.privacy.hidden import Hidden
 from ppdm_dask.privacy.wall import Cells, Wall
 from ppdm_dask.summary import Array
@@ -169,7 +170,7 @@ def standardised(wall: Wall, variables: Sequence[Variable]) -> list[Variable]:
         means, noise = sums * size * radius / people, sigma * size * radius / people
         return np.asarray(means / (1 + (noise / (size / 3)) ** 2))
 
-    scores = Hidden.side_by_side([axis.coordinates().clip(-3, 3) for axis in axes.values()])
+    scores = Hidden.side_by_side(in_threads(Axis.coordinates, axes.values())).clip(-3, 3)
     means = mean("means", scores, 1)
     gaps = 0.7 + mean("deviations", abs(scores - means.astype(np.float32)) - 0.7, 0.6)
     for (name, axis), shift, gap in zip(axes.items(), means, gaps.clip(0.25, 2), strict=True):

@@ -16,12 +16,13 @@ from ppdm_dask.keys.tokens import Tokens
 from ppdm_dask.location import Location
 from ppdm_dask.methods.chain import Chain
 from ppdm_dask.publish.output import Parts, restore_types, write_part
-from ppdm_dask.sources.blocks import block_rows
+from ppdm_dask.sources.blocks import BLOCK_ROWS
 from ppdm_dask.summary import Array
 from ppdm_dask.synthesis.legacy import EncodedSynthesizer
 from ppdm_dask.synthesis.tables import Synthesizer
 
 SAMPLE_CELLS, FEWEST_SAMPLED = 1_000_000, 4_000
+PART_BYTES = 2**27  # In memory. Each part builds Parquet's dictionaries anew, so it is large.
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,7 +83,8 @@ class PartWriter:
     def parts(self) -> list[range]:
         """The chunks of each file."""
         some, each = self.fit.first(1_000), self.fit.synthesizer.chunk_rows
-        step = max(block_rows(some.nbytes // len(some), len(self.columns)) // each, 1)
+        row_bytes = max(some.nbytes // len(some), 4 * len(self.columns))
+        step = max(min(BLOCK_ROWS, PART_BYTES // row_bytes) // each, 1)
         chunks = math.ceil(self.fit.rows / each)
         return [range(start, min(start + step, chunks)) for start in range(0, chunks, step)]
 
