@@ -14,8 +14,10 @@ Clopper-Pearson limits on its two rates give a lower bound on epsilon (Jagielski
 import argparse
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -171,9 +173,9 @@ def audit(scenario: Neighbours, runs: int, cut: float, error: float) -> tuple[fl
     return attack(seen, is_in, error)
 
 
-def unjudged(_: Any, fitted: Any) -> Judgement:
+def unjudged(*_: Any) -> Any:
     """In place of clustering both tables for the owner's report, which takes most of the time."""
-    return Judgement(fitted.guarantee(), None, None, None)
+    return nullcontext(SimpleNamespace(result=lambda: Judgement(None, None, None)))
 
 
 def main() -> int:
@@ -189,7 +191,7 @@ def main() -> int:
     print(f"| Person | Hits of {options.runs // 4} | False alarms | ε is at least |")
     print("|---|---|---|---|")
     bounds = []
-    with patch("ppdm_dask.commands.judging.Judge.__call__", unjudged):
+    with patch("ppdm_dask.commands.judging.Judge.meanwhile", unjudged):
         for name in names:
             bound, hits, false_alarms = audit(
                 SCENARIOS[name](), options.runs, options.cut_noise, ERROR / len(names)

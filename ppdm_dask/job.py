@@ -34,6 +34,7 @@ from ppdm_dask.sources.where import Condition
 DEFAULT_METHOD = "synthesize"
 MAX_SAMPLE = 1_000_000
 MAX_ROWS = 10**11
+SAMPLE_CELLS, FEWEST_SAMPLED = 2_000_000, 6_000
 
 
 def _names(value: Any) -> Any:
@@ -177,6 +178,11 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     def cluster_counts(self) -> tuple[int, ...]:
         given = self.clusters or ()
         return (given,) if isinstance(given, int) else tuple(sorted(set(given)))
+
+    def sample_size(self, width: int) -> int:
+        """Judging holds the sample many times over, so unless it is given a wide one is shorter."""
+        fitting = max(SAMPLE_CELLS // max(width, 1), FEWEST_SAMPLED)
+        return self.sample if "sample" in self.given() else min(self.sample, fitting)
 
     def naming(self, columns: Sequence[str]) -> Self:
         """With names whole again that were split at a comma of their own, as `P(total, 90)` is."""

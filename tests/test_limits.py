@@ -72,8 +72,8 @@ import dask
 from unittest.mock import patch
 patch("ppdm_dask.sources.blocks.BLOCK_ROWS", 50_000).start()
 patch("ppdm_dask.engine.buckets.BUCKET_BYTES", 2_000_000).start()
-patch("ppdm_dask.mechanisms.synthesis.synthetic.MOST_PEOPLE", 15_000).start()
-patch("ppdm_dask.mechanisms.perturbation.survey.PLANNING_PEOPLE", 5_000).start()
+patch("ppdm_dask.privacy.curator.MOST_PEOPLE", 15_000).start()
+patch("ppdm_dask.planning.planner.PLANNING_PEOPLE", 5_000).start()
 dask.config.set(num_workers=1)  # Or luck decides which peaks meet.
 """
 

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ppdm_dask.attacks.linkage import RecordLinkage
-from ppdm_dask.attacks.people import People
+from ppdm_dask.attacks.people import Targets
 from ppdm_dask.attacks.rates import Rate
 from ppdm_dask.linalg.geometry import squared_norms
 from ppdm_dask.summary import Array, Moments, summarise
@@ -29,7 +29,7 @@ class Reidentification:
 
 @dataclass(frozen=True, repr=False)
 class Exposure:
-    people: People
+    people: Targets
     released: Array
     expected: Guess | None  # What the fitted maps give, without the per-row randomness.
     _maps_back: dict[int, list[Map]] = field(default_factory=dict, init=False)

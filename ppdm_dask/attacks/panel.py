@@ -11,8 +11,8 @@ from ppdm_dask.attacks.exposure import Exposure, Reidentification
 from ppdm_dask.attacks.homogeneity import Homogeneity
 from ppdm_dask.attacks.inference import Inference
 from ppdm_dask.attacks.known_rows import KnownRows
-from ppdm_dask.attacks.people import People
-from ppdm_dask.attacks.population import Population
+from ppdm_dask.attacks.people import Targets
+from ppdm_dask.attacks.population import PopulationAttack
 from ppdm_dask.attacks.rates import Rate
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.secret import Secret
@@ -27,7 +27,7 @@ class Audit:
     worst: str  # Whose rate that is, or why there is none.
     insider: Reidentification | None = None
     known_rows: KnownRows | None = None
-    population: Population | None = None
+    population: PopulationAttack | None = None
     inference: Inference | None = None
     rows: int = 0
     homogeneity: Homogeneity | None = None  # Only for a release of groups.
@@ -122,5 +122,5 @@ def audit(
         frame = pd.DataFrame(np.asarray(kept)[rows])
         codes = frame.groupby(list(frame), dropna=False, sort=False).ngroup().to_numpy()
     spans = {name: slice(i, i + 1) for i, name in enumerate(column_names(original, x.shape[1]))}
-    people = People.of(x, codes, spans, secret.rng("people"))
+    people = Targets.of(x, codes, spans, secret.rng("people"))
     return Audit.of(Exposure(people, y, mapped[0].__getitem__ if mapped else None))

@@ -17,7 +17,7 @@ FEWEST_GUESSED = 100
 
 
 @dataclass(frozen=True, repr=False)
-class People:
+class Targets:
     """The sample's original side, which any number of releases can share."""
 
     values: Array  # z-scored
@@ -30,7 +30,7 @@ class People:
     @classmethod
     def of(
         cls, original: Array, kept: Array, spans: Mapping[str, slice], rng: np.random.Generator
-    ) -> People:
+    ) -> Targets:
         moments = summarise(Moments, original)
         values = original - moments.mean
         values *= np.divide(

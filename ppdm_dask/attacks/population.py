@@ -13,7 +13,7 @@ ROWS = 4_000
 
 
 @dataclass(frozen=True)
-class Population:
+class PopulationAttack:
     """The share of values recovered by each way, and by one guess for everyone."""
 
     recovered: Rate
@@ -22,7 +22,7 @@ class Population:
     baseline: Rate
 
 
-def attack(exposure: Exposure) -> Population | None:
+def attack(exposure: Exposure) -> PopulationAttack | None:
     """Knows nobody in the release, but has a sample of similar people: a census, or a survey.
 
     Matches each column's quantiles to the sample's, which undoes a monotone map, and aligns the
@@ -39,7 +39,7 @@ def attack(exposure: Exposure) -> Population | None:
     if released.shape == similar.shape:
         guesses = (_match_quantiles(sign * released, similar) for sign in (1, -1))
         by_quantiles = most_successful(*(recovered(guess, truth) for guess in guesses))
-    return Population(
+    return PopulationAttack(
         most_successful(by_axes, by_quantiles or by_axes),
         by_quantiles,
         by_axes,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 from xxhash import xxh3_128_digest
 
 from ppdm_dask.arrow import coded, stacker
-from ppdm_dask.columns.kinds import Kind, Number, Shares
+from ppdm_dask.columns.kinds import Category, Kind, Number
 from ppdm_dask.columns.kinds.number import LARGEST
 from ppdm_dask.columns.sketches import Commonest
 from ppdm_dask.columns.values import as_text, count_missing, family_of, numbers
@@ -52,58 +53,44 @@ class Profile:
         return [count / self.rows for count in [*counts, self.rows - sum(counts)]]
 
 
+def _each_alone(block: Block) -> Array:
+    return block.positions.astype(np.uint64)
+
+
 @dataclass(frozen=True, repr=False)
 class Profiler:
     """Profiles one block. Every column that it reads has its missing values counted."""
 
     described: Sequence[Kind] = ()  # Numbers get moments, and categories get counts.
     digested: Sequence[str] = ()
-    finite: Sequence[str] = ()  # An infinite value in one of these is an error.
-    people: Callable[[Block], Array] | None = None  # Each row's person, for counts of categories.
+    people: Callable[[Block], Array] = _each_alone  # Whose each row is.
+    is_strict: bool = False  # Whether an infinite number is an error, and not just missing.
     with_factor: bool = False  # It saves `svd` and `pca` a pass.
 
     def __call__(self, block: Block) -> Profile:
-        table, values, people = block.table, {}, None
+        table, values, people = block.table, {}, cache(partial(self.people, block))
         missing, unparsed, clipped, commonest = {}, {}, {}, {}
-        for kind in self.described:
-            name, column = kind.name, table[kind.name]
-            if isinstance(kind, Number):
-                values[name] = kind.transform(kind.read(column))
-                if kind.bounds:
-                    values[name], clipped[name] = kind.bounds.clip(values[name])
-            elif not isinstance(kind, Shares) and self.people:
-                text = kind.read(column)
-                people = self.people(block) if people is None else people
-                commonest[name] = Commonest.of(*coded(pa.chunked_array([text])), people)
-                missing[name] = text.null_count
+        numeric = [kind for kind in self.described if isinstance(kind, Number)]
+        for kind in numeric:
+            values[kind.name] = kind.transform(kind.read(table[kind.name]))
+            if kind.bounds:
+                values[kind.name], clipped[kind.name] = kind.bounds.clip(values[kind.name])
+        for category in (kind for kind in self.described if type(kind) is Category):
+            text = category.read(table[category.name])
+            commonest[category.name] = Commonest.of(*coded(pa.chunked_array([text])), people())
+            missing[category.name] = text.null_count
 
         moments, factor = self._summarise(values, len(table)) if values else (None, None)
         if moments:
             missing |= dict(zip(values, (len(table) - moments.count).tolist(), strict=True))
-        for kind in self.described:
-            if isinstance(kind, Number):  # What doesn't parse is among what is missing.
-                name, column = kind.name, table[kind.name]
-                unparsed[name] = missing[name] and kind.unparsed(column)
-                if unparsed[name] and name in self.finite:
-                    _check_finite(name, kind.as_written(column)[0], block)
-        for name in table.column_names:
-            if name not in missing:
-                column = table[name]
-                is_checked = name in self.finite and pa.types.is_floating(column.type)
-                is_whole = is_checked and _check_finite(name, numbers(column), block)
-                missing[name] = 0 if is_whole else count_missing(column)
-        digests = {name: _digest(table, name) for name in self.digested}
-        return Profile(
-            len(table),
-            moments,
-            factor,
-            missing,
-            unparsed,
-            clipped,
-            commonest,
-            digests,
-            list(values),
-        )
+        for kind in (kind for kind in numeric if missing[kind.name]):
+            unparsed[kind.name] = kind.unparsed(table[kind.name])
+            if self.is_strict:
+                _check_finite(kind, block)
+        missing |= {n: count_missing(table[n]) for n in table.column_names if n not in missing}
+        digests = {n: _digest(table, n) for n in table.column_names if n in self.digested}
+        counts = missing, unparsed, clipped, commonest
+        return Profile(len(table), moments, factor, *counts, digests, list(values))
 
     def _summarise(self, values: dict[str, Array], height: int) -> tuple[Moments, RFactor | None]:
         total: Any = None
@@ -116,18 +103,14 @@ class Profiler:
         return total[0], total[1]
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _check_finite(name: str, values: Array, block: Block) -> bool:
-    """Raises ColumnError for a value that is too large. True if there is no NaN either."""
-    if values.dtype.kind != "f" or np.dot(values, values) <= LARGEST**2:
-        return True
+def _check_finite(kind: Number, block: Block) -> None:
+    values, _ = kind.as_written(block.table[kind.name])
     if len(rows := np.flatnonzero(np.abs(values) > LARGEST)):
         raise ColumnError(
-            f"Column {name!r} in {block.origin(block.positions[rows[0]])} holds an infinite value, "
-            f"or one beyond {LARGEST:g}. Make it null, or --drop the column.",
-            name,
+            f"Column {kind.name!r} in {block.origin(block.positions[rows[0]])} holds an infinite "
+            f"value, or one beyond {LARGEST:g}. Make it null, or --drop the column.",
+            kind.name,
         )
-    return False
 
 
 def _digest(table: pa.Table, name: str) -> bytes:

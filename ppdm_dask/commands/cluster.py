@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from ppdm_dask.columns.kinds import Kind, Number, StoredKind, Style
 from ppdm_dask.columns.kinds.log import exponential
-from ppdm_dask.encoding import Encoding, fit_encoding
+from ppdm_dask.encoding import Encoding, choose_encoding
 from ppdm_dask.engine import connect
 from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import InputError
@@ -84,7 +84,7 @@ def cluster(
         kinds = _advice(manifest, lake, place)
         some = pa.concat_tables(lake.reduce("Sampling", features, partial(_sample, positions)))
         if kinds:
-            encoding = fit_encoding(some, kinds, Style("onehot", True))
+            encoding = choose_encoding(some, kinds, Style("onehot", True))
         else:  # The release is encoded already.
             encoding = Encoding.of([Number(name=name) for name in features], Style("onehot", False))
         points = encoding.encode(some)

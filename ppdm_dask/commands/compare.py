@@ -16,11 +16,11 @@ from ppdm_dask.job import DEFAULT_METHOD, Job
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.measures.quality import AVERAGED, Quality
 from ppdm_dask.mechanisms import Batch, Fitted, mechanism_for
-from ppdm_dask.mechanisms.comparing import fit_all
+from ppdm_dask.mechanisms.comparing import Contest
 from ppdm_dask.methods import STEPS
 from ppdm_dask.methods.chain import Chain, Method
 from ppdm_dask.people.dataset import Dataset
-from ppdm_dask.planning.events import REPEATING
+from ppdm_dask.planning.planner import REPEATING
 from ppdm_dask.report.model import Assessment, Comparison
 from ppdm_dask.sources import SourceLike
 
@@ -79,20 +79,22 @@ def compare(
         is_events = data.census.rows_per_person > 1 + REPEATING
         if is_events and job.summarise is None and any(each.is_proven for each in mechanisms):
             job, caveat = job.updated(summarise="auto"), SUMMARISED
-            data = replace(data, summaries={})
+            data = dataset(tables, job, secret, None)
         for repeat in range(repeats):
             own = secret.derive("repeat", repeat)
             with ExitStack() as cleanup:
                 batch = Batch(job, own, own.derive("run"), cleanup)
-                fits, unsuited = fit_all(specs, data, batch, measure=not repeat)
-                skipped |= unsuited
-                specs = {name: spec for name, spec in specs.items() if name in fits}
-                if skipped and (methods or not fits):
+                contest = Contest(specs, data, batch)
+                skipped |= contest.unsuited
+                specs = {name: specs[name] for name in contest.fits}
+                if skipped and (methods or not specs):
                     raise next(iter(skipped.values()))
+                if not repeat:
+                    contest.measure()
                 judge = Judge(job, own, is_thorough=True)
                 with working("Comparing methods", len(specs)) as progress:
                     for name in specs:
-                        runs[name].append(_assess(name, fits[name], judge))
+                        runs[name].append(_assess(name, contest, judge))
                         progress.advance()
                 if not repeat:
                     _measure_in_raw_units([runs[name][0] for name in specs], specs, data, batch)
@@ -100,7 +102,7 @@ def compare(
 
     origin = provenance(data.source, job)
     settings = {name: value for name, value in origin.settings.items() if name not in RELEASE_ONLY}
-    described = fits[list(specs)[-1]].description
+    described = contest.fits[list(specs)[-1]].description
     comparison = Comparison(
         **vars(replace(origin, date=origin.date[:10], settings=settings | {"seed": seed})),
         methods=[_over_runs(runs[name]) for name in specs],
@@ -130,12 +132,10 @@ def _check_options(mechanisms: Sequence[type[Fitted]], job: Job, repeats: int) -
             raise complaints[0]
 
 
-def _assess(name: str, fitted: Fitted, judge: Judge) -> Assessment:
-    guarantee, clustering, fidelity, picture = judge(fitted)
-    distortion = fitted.distortion()
-    return Assessment(
-        name, guarantee.risk, guarantee.privacy, clustering, fidelity, distortion, picture
-    )
+def _assess(name: str, contest: Contest, judge: Judge) -> Assessment:
+    fitted, (clustering, fidelity, picture) = contest.fits[name], judge(contest.preview(name))
+    risk, privacy, _ = fitted.guarantee()
+    return Assessment(name, risk, privacy, clustering, fidelity, fitted.distortion(), picture)
 
 
 def _measure_in_raw_units(
@@ -146,7 +146,9 @@ def _measure_in_raw_units(
     lacking = {name: specs[name] for name in found if found[name].CP is None}
     if batch.job.standardize and lacking:
         raw = replace(batch, job=batch.job.updated(standardize=False, exact_ranks=False))
-        for name, fitted in fit_all(lacking, data, raw, measure=True)[0].items():
+        contest = Contest(lacking, data, raw)
+        contest.measure()
+        for name, fitted in contest.fits.items():
             found[name].take_means_from(fitted.distortion())
 
 

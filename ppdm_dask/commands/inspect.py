@@ -14,10 +14,12 @@ from ppdm_dask.job import Job
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.location import Location, PathLike
 from ppdm_dask.mechanisms import Batch, Choices, mechanism_for
-from ppdm_dask.mechanisms.perturbation.survey import check_ids_exactly
 from ppdm_dask.methods.chain import Chain
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.identify import NO_PERSON, Doubt
+from ppdm_dask.planning.doubts import check_ids, fragile
+from ppdm_dask.privacy.accountant import Noiseless
+from ppdm_dask.privacy.curator import Curator
 from ppdm_dask.report.model import Inspection
 from ppdm_dask.sources import SourceLike
 
@@ -57,7 +59,7 @@ def inspect(
         data = dataset(tables, job, secret, None)
         try:
             settle(tables, job, None)
-            check_ids_exactly(data)
+            _check_ids(data, secret)
         except Doubt as error:
             doubt = str(error)
             if data.rivals:
@@ -76,6 +78,14 @@ def inspect(
     if file:
         file.write_private(job_file(job, choices.plan, inspection).encode(), replace=False)
     return inspection
+
+
+def _check_ids(data: Dataset, secret: Secret) -> None:
+    """It takes a pass over the ids alone, if there is anything to doubt."""
+    if data.rivals or fragile(data.request):
+        ids = replace(data, roles=replace(data.roles, private=(), keep=(), label=None))
+        curator, _ = Curator.take(ids, secret, Noiseless(), Profiler(), fewest=0)
+        check_ids(curator.counted(0), data.request)
 
 
 @working("Choosing")

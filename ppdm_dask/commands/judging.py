@@ -1,4 +1,4 @@
-"""A fit judged on the sample: what it can promise, and whether the clusters survive."""
+"""A fit judged on the sample: whether its clusters survive, and how like the source it is."""
 
 import sys
 from collections.abc import Iterator
@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from ppdm_dask import __version__
 from ppdm_dask.engine.progress import working
-from ppdm_dask.engine.threads import thread_pool
+from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.job import Job
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.measures.algorithms import Algorithm, KMeans
 from ppdm_dask.measures.fidelity import Fidelity
 from ppdm_dask.measures.quality import Preview, Quality, Reference, cluster_counts
 from ppdm_dask.mechanisms import Fitted
-from ppdm_dask.mechanisms.guarantee import Guarantee
 from ppdm_dask.report.model import Provenance
 from ppdm_dask.report.picture import Picture
 from ppdm_dask.sources import Table
@@ -27,7 +26,6 @@ QUICK = KMeans(starts=5)  # With three, a missed cluster now and then passes for
 
 
 class Judgement(NamedTuple):
-    guarantee: Guarantee
     clustering: Quality
     fidelity: Fidelity | None
     picture: Picture
@@ -49,33 +47,27 @@ class Judge:
     def meanwhile(self, fitted: Fitted) -> Iterator[Future[Judgement]]:
         """Judges on another thread."""
         with ThreadPoolExecutor(1) as pool:
-            yield pool.submit(self, fitted)
+            yield pool.submit(lambda: self(fitted.preview()))
 
     @working("Judging")
-    def __call__(self, fitted: Fitted) -> Judgement:
-        preview = fitted.preview()
+    def __call__(self, preview: Preview) -> Judgement:
         if not self._is_thorough:
             preview = preview.thinned(self._secret.rng("rows"))
-        with thread_pool() as pool:  # The sample is worked on in this process.
-            references = self._references_for(preview, pool)
-            judged = list(pool.map(lambda each: each.judge(preview), references))
+        judged = in_threads(lambda each: each.judge(preview), self._references_for(preview))
         return Judgement(
-            fitted.guarantee(),
             Quality.over_clusters([each.quality for each in judged]),
             preview.tables and Fidelity.of(preview.tables, self._secret.rng("fidelity")),
             Picture.of(preview, judged[len(judged) // 2]),
         )
 
-    def _references_for(self, preview: Preview, pool: ThreadPoolExecutor) -> list[Reference]:
+    def _references_for(self, preview: Preview) -> list[Reference]:
         for original, references in self._references:
             if original is preview.original:
                 return references
         is_asked = self._is_thorough or "algorithm" in self._job.given()
         algorithm = Algorithm.parse(self._job.algorithm) if is_asked else QUICK
         counts, reason = cluster_counts(self._job.cluster_counts, preview.classes)
-        made = list(
-            pool.map(lambda k: Reference(preview, algorithm, k, reason, self._secret), counts)
-        )
+        made = in_threads(lambda k: Reference(preview, algorithm, k, reason, self._secret), counts)
         self._references.append((preview.original, made))
         return made
 

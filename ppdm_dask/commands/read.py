@@ -22,7 +22,7 @@ from ppdm_dask.keys.secret import Secret
 from ppdm_dask.location import Location
 from ppdm_dask.mechanisms import Batch, mechanism_for
 from ppdm_dask.methods.chain import Chain
-from ppdm_dask.people.everyone import Everyone
+from ppdm_dask.people.population import PersonShuffle
 from ppdm_dask.people.summarising import Joined
 from ppdm_dask.publish.output import restore_types
 from ppdm_dask.sources import SourceLike
@@ -59,11 +59,8 @@ def read(
         runner = stack.enter_context(connect(job.scheduler, client))
         tables = Located.locate(source, job).open(runner, stack)
         job = settle(tables, job, recipe, promises=False)
-        data, batch = (
-            dataset(tables, job, secret, recipe),
-            Batch(job, secret, secret.derive("run"), stack),
-        )
-        chain = Chain.parse(job.method)
+        data, chain = dataset(tables, job, secret, recipe), Chain.parse(job.method)
+        batch = Batch(job, secret, secret.derive("run"), stack)
         chosen = recipe or mechanism_for(chain).choose(chain, data, batch)
         plan, encoding = chosen.plan, chosen.encoding
         index = data.person.columns if len(data.person.columns) == 1 else ()
@@ -79,10 +76,10 @@ def read(
             rows = encoded(data.source, encoding, partitions, framer.carried.names)
             frames = subtotals(mapped(rows, framer.of_block))
             return dd.from_delayed(each(partial(framer.concatenated, empty), frames), framer(empty))
-        everyone = Everyone.of(data, plan, framer.carried.names)
-        cells = exchange(subtotals(everyone.parcels(data)), everyone.buckets)
-        empty = everyone.schema().empty_table()
-        people = Sealed(partial(_people, everyone, framer, empty))
+        shuffle = PersonShuffle.of(data, plan, framer.carried.names)
+        cells = exchange(subtotals(shuffle.parcels(data)), shuffle.buckets)
+        empty = shuffle.schema().empty_table()
+        people = Sealed(partial(_people, shuffle, framer, empty))
         return cells.clear_divisions().map_partitions(people, meta=framer(empty))
 
 
@@ -113,7 +110,7 @@ class _Framer:
 
 
 def _people(
-    everyone: Everyone, framer: _Framer, empty: pa.Table, cells: pd.DataFrame
+    shuffle: PersonShuffle, framer: _Framer, empty: pa.Table, cells: pd.DataFrame
 ) -> pd.DataFrame:
     arrived = unpack(cells)
-    return framer.concatenated(empty, arrived and everyone.receive(framer.of_bucket, *arrived))
+    return framer.concatenated(empty, arrived and shuffle.receive(framer.of_bucket, *arrived))

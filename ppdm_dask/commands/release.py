@@ -85,7 +85,7 @@ def release(
             raise _refusal(report, files.render(report)) from None
 
         with Judge(job, key.secret).meanwhile(fitted) as judging:
-            is_allowed = fitted.is_proven or not judging.result().guarantee.refusal
+            is_allowed = fitted.is_proven or not fitted.guarantee().refusal
             written = fitted.write(folder) if is_allowed else None
         publish = partial(_publish, written, fitted, data, staging, key)
         try:

@@ -77,6 +77,9 @@ class Encoding(BaseModel, frozen=True, defer_build=True):
     def bounded(self) -> list[Number]:
         return [kind for kind in self.columns if isinstance(kind, Number) and kind.bounds]
 
+    def without(self, names: Collection[str]) -> Encoding:
+        return Encoding.of([kind for kind in self.columns if kind.name not in names], self.style)
+
     def without_bounds(self, names: Collection[str]) -> Encoding:
         freed = {kind.name: kind.but(bounds=None) for kind in self.bounded if kind.name in names}
         return Encoding.of([freed.get(kind.name, kind) for kind in self.columns], self.style)

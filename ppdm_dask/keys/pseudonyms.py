@@ -29,10 +29,6 @@ class Pseudonyms:
     decimal_places: bool = False  # Under a key in format 1, the decimal 7.00 is hashed as "7.00".
     folds: bool = True  # As for `Person`. Older keys hash text as it was written.
 
-    @classmethod
-    def of(cls, secret: Secret, decimal_places: bool = False, folds: bool = True) -> Pseudonyms:
-        return cls(secret.derive("pseudonyms"), decimal_places, folds)
-
     def hashes(self, identifiers: pa.ChunkedArray) -> Array:
         if self.decimal_places and pa.types.is_decimal(identifiers.type):
             identifiers = identifiers.cast(pa.large_string())

@@ -20,9 +20,9 @@ from ppdm_dask.linking.labels import (
     one_label_each,
 )
 from ppdm_dask.mechanisms import Batch
-from ppdm_dask.mechanisms.perturbation.survey import Population
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.person import Person
+from ppdm_dask.people.population import Population
 from ppdm_dask.sources import Block
 from ppdm_dask.summary import Array
 
@@ -38,8 +38,9 @@ def link_by_pseudonym(data: Dataset, batch: Batch, labels: Labels, linker: Linke
     recipe.check_columns(data.tables, data.schema, plan.private if plan.reshapes else [])
     columns = [*linker.columns, labels.columns[0]]
     carried = [name for name in columns if name not in recipe.encoding.sources]
-    population = Population.of(data.typed(labels.columns[:1]), batch, plan, carried)
-    pseudonyms = Pseudonyms.of(batch.secret, recipe.decimal_places, recipe.folds_ids)
+    opening = Population.open(data.typed(labels.columns[:1]), plan, carried)
+    population = batch.cleanup.enter_context(opening)
+    pseudonyms = recipe.pseudonyms(batch.secret)
     table, row_bytes = population.table, 72 + 8 * len(linker.columns)
     size = population.rows * row_bytes + labels.table.count_rows() * BYTES_OF_A_LABEL
     join = _Join(pseudonyms, labels.columns[0], population.person, linker, buckets_for(size))

@@ -20,8 +20,8 @@ from ppdm_dask.linking.unlabelled import without_gaps
 from ppdm_dask.mechanisms import Batch
 from ppdm_dask.mechanisms.recipe import Recipe
 from ppdm_dask.people.dataset import Dataset
-from ppdm_dask.people.everyone import Everyone
 from ppdm_dask.people.person import Person
+from ppdm_dask.people.population import PersonShuffle
 from ppdm_dask.people.summarising import Joined
 from ppdm_dask.sources import Block
 from ppdm_dask.summary import Array
@@ -94,7 +94,8 @@ def _label_everyone(
     if plan.reshapes or (data.census.rows_per_person > 1 and linker.is_by(data.person)):
         made = {kind.name for table in plan.tables for kind in table.made()}
         carried = [name for name in read if name not in made]
-        return Everyone.of(data, plan, carried, day).reduce("Linking", data, labeller.of_bucket)
+        shuffle = PersonShuffle.of(data, plan, carried, day)
+        return shuffle.reduce("Linking", data, labeller.of_bucket)
     visit = partial(labeller.of_block, data.person)
     return data.source.reduce("Linking", [*read, *data.person.columns], visit, len(read))
 

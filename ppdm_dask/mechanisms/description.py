@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ppdm_dask.columns.kinds import Category, Kind, Log, Number, Shares
-from ppdm_dask.columns.roles import Roles
 from ppdm_dask.encoding import Encoding
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.days import as_date
 from ppdm_dask.people.plan import Plan
+from ppdm_dask.planning.planner import Prepared
 
 ORIGINS = {
     "recency": "days since the last {}",
@@ -78,14 +78,14 @@ def describe_people(data: Dataset, plan: Plan, day: int, unmatched: list[int]) -
 
 def describe_columns(
     data: Dataset,
-    roles: Roles,
-    plan: Plan,
+    prepared: Prepared,
     encoding: Encoding,
     tallies: Tallies,
     notes: Mapping[str, str],
     is_encoded: bool = True,
 ) -> list[Column]:
     """The source's columns, and then those that summaries made. `notes` are for those carried."""
+    roles, plan = prepared.roles, prepared.plan
     encoded = {kind.name: kind for kind in encoding.columns}
     read = {kind.name: kind for table in plan.tables for kind in table.kinds}
 

@@ -6,8 +6,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from ppdm_dask.columns.kinds import Style
-from ppdm_dask.columns.roles import Roles
+import pyarrow as pa
+
+from ppdm_dask.columns.kinds import Number, Style
+from ppdm_dask.columns.roles import Roles, unnamed
 from ppdm_dask.encoding import Encoding
 from ppdm_dask.errors import InputError
 from ppdm_dask.job import Job
@@ -22,6 +24,9 @@ from ppdm_dask.mechanisms.recipe import Recipe
 from ppdm_dask.methods.chain import Chain
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.plan import Plan
+from ppdm_dask.planning.kinds import find_row_numbers
+from ppdm_dask.planning.planner import Prepared
+from ppdm_dask.privacy.wall import Wall
 from ppdm_dask.publish.output import Parts, Role
 
 
@@ -35,7 +40,7 @@ class Batch:
     cleanup: ExitStack  # Closed when the run ends.
     recipe: Recipe | None = None  # The key's, unless this is its first batch.
     ledger: Ledger | None = None  # None if there is no key.
-    destination: str = ""  # Empty if methods are only being compared.
+    destination: str = ""
 
     def style(self, chain: Chain) -> Style:
         return Style(self.job.categories or chain.steps[0].categories, self.job.standardize)
@@ -52,6 +57,16 @@ class Choices(NamedTuple):
     plan: Plan
     encoding: Encoding
     description: Description
+
+
+def without_empty(
+    prepared: Prepared, encoding: Encoding, sample: pa.Table, rate: float
+) -> tuple[Prepared, Encoding]:
+    """Without the columns that only number real rows, or have no value to name."""
+    kinds, wall = encoding.columns, Wall.exact(sample)
+    deviations = {k.name: k.deviation for k in kinds if isinstance(k, Number) and k.varies}
+    empty = find_row_numbers(wall, deviations, kinds, prepared.roles, rate) | unnamed(kinds)
+    return prepared.without(empty), encoding.without(empty)
 
 
 def roles_in_release(roles: Roles, numbers: Sequence[str]) -> dict[str, Role]:

@@ -12,11 +12,14 @@ from ppdm_dask.columns.roles import NOTHING_TO_NAME, Roles
 from ppdm_dask.encoding import Encoding
 from ppdm_dask.errors import InputError
 from ppdm_dask.job import Job
+from ppdm_dask.keys.pseudonyms import Pseudonyms
+from ppdm_dask.keys.secret import Secret
 from ppdm_dask.methods.chain import Chain
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.identify import NO_PERSON, Doubt, option
 from ppdm_dask.people.plan import Plan
 from ppdm_dask.people.summaries import AUTO, asked_of, parse_summaries
+from ppdm_dask.planning.planner import Prepared
 from ppdm_dask.sources import Table
 
 
@@ -40,15 +43,13 @@ class Recipe(BaseModel, frozen=True, extra="forbid", defer_build=True):
     person_settled: bool = False  # Older keys may hold a guess from the values.
 
     @classmethod
-    def of(
-        cls, job: Job, data: Dataset, roles: Roles, plan: Plan, encoding: Encoding, chain: Chain
-    ) -> Recipe:
+    def of(cls, data: Dataset, prepared: Prepared, encoding: Encoding, chain: Chain) -> Recipe:
         return cls(
-            keep=list(roles.keep),
-            pseudonym=roles.pseudonym,
+            keep=list(prepared.roles.keep),
+            pseudonym=prepared.roles.pseudonym,
             person=list(data.person.columns),
-            left_out=roles.left_out,
-            plan=plan,
+            left_out=prepared.roles.left_out,
+            plan=prepared.plan,
             encoding=encoding,
             method=chain.tables(),
             fitted=[step.state() for step in chain.steps],
@@ -68,6 +69,12 @@ class Recipe(BaseModel, frozen=True, extra="forbid", defer_build=True):
     def columns(self) -> list[Kind]:
         """The kinds of the private and the kept columns of the table of people."""
         return self.kinds or [*self.encoding.columns, *(Category(name=name) for name in self.keep)]
+
+    def pseudonyms(self, secret: Secret) -> Pseudonyms:
+        return Pseudonyms(secret.derive("pseudonyms"), self.decimal_places, self.folds_ids)
+
+    def prepared(self, roles: Roles) -> Prepared:
+        return Prepared(roles, self.plan, self.columns)
 
     @property
     def readers(self) -> list[Kind]:

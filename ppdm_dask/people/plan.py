@@ -32,6 +32,11 @@ class Request:
     as_of: date | None
     dropped: Sequence[str]  # Names in --drop that no table has, and that a summary may.
 
+    @property
+    def reshapes(self) -> bool:
+        """Whether the options ask that a person's row be made from several."""
+        return len(self.labels) > 1 or self.summaries is not None or self.as_of is not None
+
     def among(self, table: int, names: Iterable[str]) -> list[str]:
         return [name for name in names if self.owners.get(name) == table]
 

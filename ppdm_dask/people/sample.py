@@ -78,7 +78,7 @@ class Glance:
         """Its people must fit in memory. It takes a pass, unless their `states` are given."""
         if not self.person.columns:
             return Sample.of_all_rows(table, self.columns, self.person)
-        states = states or table.reduce("Sampling", self.reads, self)
+        states = states or table.reduce("Drawing lots", self.reads, self)
         people, columns = (states or self(blank_block(table.select(self.reads)))).finish()
         ids = [ID + name for name in self.rivals]
         rows = pa.table(columns, [*self.reads, *ids, *(VARIES + n for n in [*self.compared, *ids])])
@@ -120,11 +120,7 @@ def _highest_hash(rate: float) -> np.uint64:
 
 
 def draw(
-    table: Table,
-    glance: Glance,
-    test: Callable[[Block], Array],
-    also: Callable[[Block], Any],
-    title: str,
+    table: Table, glance: Glance, test: Callable[[Block], Array], also: Callable[[Block], Any]
 ) -> tuple[Table, Sample, Any]:
     """In one pass: the rows that pass `test`, a glance at them, and what `also` makes of all rows.
 
@@ -132,7 +128,7 @@ def draw(
     table reads the source again for each pass. Its content is the same either way.
     """
     visit = partial(_visit, glance, test, also)
-    held, summary = table.reduce(title, glance.reads, visit) or (None, None)
+    held, summary = table.reduce("Sampling", glance.reads, visit) or (None, None)
     if not held:
         nothing = InMemory(table.select(glance.reads).empty_table(), Runner(), table.name)
         return nothing, glance.at(nothing), summary

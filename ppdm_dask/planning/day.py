@@ -11,7 +11,7 @@ from ppdm_dask.columns.kinds import Date
 from ppdm_dask.columns.values import DAY
 from ppdm_dask.people.days import STRAYS
 from ppdm_dask.planning.budget import share_for
-from ppdm_dask.privacy.sample import LAST_EVENT
+from ppdm_dask.privacy.curator import LAST_EVENT
 from ppdm_dask.privacy.wall import Cells, Wall
 from ppdm_dask.summary import Array
 

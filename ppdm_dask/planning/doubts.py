@@ -8,7 +8,7 @@ from ppdm_dask.arrow import value_type
 from ppdm_dask.columns.kinds import Number
 from ppdm_dask.people.identify import Doubt, option
 from ppdm_dask.people.plan import ID, VARIES, Request
-from ppdm_dask.privacy.sample import Sampled
+from ppdm_dask.privacy.curator import Curator
 from ppdm_dask.privacy.wall import Cells, Wall
 
 SHARE = 0.01  # Of the budget, for each question.
@@ -18,14 +18,10 @@ PLACEHOLDERS = 3  # The commonest values, such as "none", may be shared by anyon
 ROUNDED_TEXT, ROUNDED_FLOAT = r"\d([.,]\d{1,9})?[eE]\+\d+", r"\d{6}0{6,}"
 
 
-def check_ids(sampled: Sampled, request: Request) -> None:
-    check_wall_of_ids(sampled.everyone(), request, sampled.rate)
-
-
-def check_wall_of_ids(wall: Wall, request: Request, rate: float) -> None:
-    """The wall has a glance at each person with chance `rate`."""
-    if fragile(request):
-        _check_not_rounded(wall, fragile(request))
+def check_ids(curator: Curator, request: Request) -> None:
+    wall, rate = curator.everyone(), curator.rate
+    if columns := fragile(request):
+        _check_not_rounded(wall, columns)
     if request.rivals:
         _check_agreement(wall, ",".join(request.person), request.rivals, rate)
 

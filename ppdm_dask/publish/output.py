@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError, model_validator
 
 from ppdm_dask import disk
 from ppdm_dask.arrow import plain, value_type, whole
-from ppdm_dask.engine.threads import thread_pool
+from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.errors import InputError, listed, reporting_store_failures
 from ppdm_dask.location import Location
 from ppdm_dask.sources.parquet.reader import open_parquet
@@ -142,8 +142,7 @@ def check_whole(folder: Location) -> None:
             f"{folder} is not a whole {what}: files are missing or extra "
             f"({listed(sorted(differing), 3)}). Copy it again."
         )
-    with thread_pool() as pool:
-        outlines = pool.map(_outline, [folder / name for name in manifest.parts])
+    outlines = in_threads(_outline, [folder / name for name in manifest.parts])
     for at, (columns, rows) in enumerate(outlines):
         if columns != manifest.columns.keys() or (manifest.rows and rows != manifest.rows[at]):
             raise InputError(

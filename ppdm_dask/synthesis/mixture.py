@@ -34,6 +34,8 @@ class Mixture:
     def numbers(self, groups: Array, secret: Secret) -> Array:
         """Rows by numbers. Each group's take one product, and are then put back in order."""
         rows, rank = len(groups), self.factors.shape[1]
+        if not self.centres.size:
+            return np.empty((rows, 0), np.float32)
         lots = _lots(secret.derive("factors"), rows, rank)
         unique = _lots(secret.derive("unique"), rows, len(self.unique))
         order = groups.astype(np.min_scalar_type(len(self.sizes))).argsort(kind="stable")

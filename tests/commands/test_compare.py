@@ -19,8 +19,9 @@ def test_the_usual_methods_share_their_passes(lake, tmp_path, small_blocks, monk
         compare(lake, job=Job(label="segment", sample=1_000, report=tmp_path / "r.json"))
     finished = [r.progress[0] for r in caplog.records if r.progress[1] == r.progress[2]]
     # A fit for each encoding and summary, and not for each method; and again on raw units, for CP.
-    shared = ["Profiling", *["Fitting"] * 4, "Measuring"]
-    assert [title for title in finished if title in shared] == 2 * shared
+    shared = [*["Fitting"] * 4, "Measuring"]
+    assert [title for title in finished if title in [*shared, "Profiling"]] == 2 * shared
+    assert finished.count("Sampling") == 3  # For real rows in each unit, and for synthesis.
     result = json.loads((tmp_path / "r.json").read_text())
     methods = {entry["method"]: entry for entry in result["methods"]}
     assert list(methods) == [*STEPS, "svd+shear", "microaggregate+rotate", "synthesize"]

@@ -196,7 +196,7 @@ def test_a_few_busy_people_get_no_group_of_their_own(tmp_path, out):
     release(source, out, grouped(pseudonym="user_id", keep="k", key=key))
     pseudonyms = pq.read_table(out)["user_id"]
     assert len(pseudonyms.unique()) == len(person)  # Or a person's groups could be tied together.
-    who = Pseudonyms.of(Key.read(Location.parse(key)).secret).open(pseudonyms)[:, 0]
+    who = Pseudonyms(Key.read(Location.parse(key)).secret).open(pseudonyms)[:, 0]
     assert read(out).assign(who=who).groupby(["c1", "k"])["who"].nunique().min() >= 20
 
 

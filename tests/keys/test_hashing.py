@@ -26,12 +26,12 @@ def test_cmac_matches_openssl(values, key):
 def test_pseudonyms_differ_by_batch_and_key_and_open_to_the_same_hash():
     ids, secret = pa.chunked_array([[7, 8, None]]), Secret()
     salts = [draw_salts(Secret(), 3) for _ in range(2)]
-    monday, tuesday = (Pseudonyms.of(secret).make(ids, each) for each in salts)
+    monday, tuesday = (Pseudonyms(secret).make(ids, each) for each in salts)
     assert monday[2].as_py() is None
     assert monday[0].as_py()[16:] != tuesday[0].as_py()[16:]
-    assert Pseudonyms.of(Secret()).make(ids, salts[0])[0] != monday[0]
-    opened = Pseudonyms.of(secret).open(pa.chunked_array([monday[:2], tuesday[:2]]))
-    as_text = Pseudonyms.of(secret).hashes(pa.chunked_array([["7", "8", "7", "8"]]))
+    assert Pseudonyms(Secret()).make(ids, salts[0])[0] != monday[0]
+    opened = Pseudonyms(secret).open(pa.chunked_array([monday[:2], tuesday[:2]]))
+    as_text = Pseudonyms(secret).hashes(pa.chunked_array([["7", "8", "7", "8"]]))
     np.testing.assert_array_equal(opened, as_text)
 
 

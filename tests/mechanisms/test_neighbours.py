@@ -33,7 +33,7 @@ from ppdm_dask.mechanisms.synthesis.drawing import PartWriter
 from ppdm_dask.mechanisms.synthesis.synthetic import Synthetic
 from ppdm_dask.people.census import Census
 from ppdm_dask.people.person import Person
-from ppdm_dask.privacy.sample import _count_roughly
+from ppdm_dask.privacy.curator import _count_roughly
 from ppdm_dask.privacy.wall import Wall
 from ppdm_dask.sources.memory import InMemory
 from tests.support.accountants import Recorder
@@ -335,9 +335,9 @@ def a_refusal(make, patch):
 
 @case
 def a_sample(make, patch):
-    patch.setattr("ppdm_dask.mechanisms.synthesis.synthetic.MOST_CELLS", 2_400)
-    patch.setattr("ppdm_dask.mechanisms.synthesis.synthetic.FEWEST_PEOPLE", 400)
-    patch.setattr("ppdm_dask.mechanisms.synthesis.spending.PLANNING_PEOPLE", 500)
+    patch.setattr("ppdm_dask.privacy.curator.MOST_CELLS", 2_400)
+    patch.setattr("ppdm_dask.privacy.curator.FEWEST_PEOPLE", 400)
+    patch.setattr("ppdm_dask.planning.planner.PLANNING_PEOPLE", 500)
     lake = make(customers(), private="income,plan", keep="region")
     assert 500 < lake.first.accounts.exact[1] < 0.8 * N
     rng, counted = np.random.default_rng(1), set()

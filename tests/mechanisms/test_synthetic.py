@@ -190,8 +190,8 @@ def test_no_option_is_ignored(lake, out, settings, message):
 
 
 def test_a_sample_stands_for_a_large_table(tmp_path, out, monkeypatch):
-    monkeypatch.setattr("ppdm_dask.mechanisms.synthesis.synthetic.FEWEST_PEOPLE", 3_000)
-    monkeypatch.setattr("ppdm_dask.mechanisms.synthesis.synthetic.MOST_CELLS", 1)
+    monkeypatch.setattr("ppdm_dask.privacy.curator.FEWEST_PEOPLE", 3_000)
+    monkeypatch.setattr("ppdm_dask.privacy.curator.MOST_CELLS", 1)
     frame = pd.DataFrame(named(blobs(150_000)))
     for source, person in ((frame, "none"), (frame.assign(user_id=frame.index), None)):
         report = release(source, out, Job(person=person, clusters=3, overwrite=True))

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from ppdm_dask import InputError, Job, link, release
 from ppdm_dask.cli import app
 from ppdm_dask.planning.day import find_last_day
-from ppdm_dask.privacy.sample import LAST_EVENT
+from ppdm_dask.privacy.curator import LAST_EVENT
 from ppdm_dask.privacy.wall import Wall
 from ppdm_dask.report.verdict import verdict
 from tests.support.accountants import fresh
@@ -87,7 +87,7 @@ def test_noise_in_the_day_changes_nobodys_segment(tmp_path, monkeypatch, late):
     """A sample is released here, so the exact end takes a pass of its own."""
     end = (date(2026, 12, 31) - date(1970, 1, 1)).days
     monkeypatch.setattr("ppdm_dask.planning.day._quantiles", _ending_on(end + late))
-    monkeypatch.setattr("ppdm_dask.privacy.sample._count_roughly", lambda *_: 110_000)
+    monkeypatch.setattr("ppdm_dask.privacy.curator._count_roughly", lambda *_: 110_000)
     trip = Trip(ORDERS, tmp_path, epsilon=8)
     assert (trip.day - ORDERS["ts"].max()).days == late
     assert trip.days_moved(ORDERS, over=90 + late) == 0

@@ -79,7 +79,7 @@ def test_a_batch_that_its_answers_stop_is_charged(tmp_path, monkeypatch, error):
     job = JOB.updated(key=tmp_path / "key.json")
     release(pa.table(people()), tmp_path / "first", job)
     with monkeypatch.context() as patch:
-        patch.setattr("ppdm_dask.mechanisms.synthesis.synthetic.fit_encoding", refuse)
+        patch.setattr("ppdm_dask.mechanisms.synthesis.synthetic.choose_encoding", refuse)
         with pytest.raises(RunError if error is OSError else error, match="Too wide"):
             release(pa.table(people()), tmp_path / "second", job)
     report = release(pa.table(people()), tmp_path / "third", job)

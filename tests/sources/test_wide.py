@@ -52,7 +52,6 @@ def test_the_sample_is_the_same_whether_or_not_it_is_held(wide, tmp_path, monkey
             Glance(person, columns),
             lambda block: person.hashes(block) % 4 == 0,
             lambda block: len(block.table) * block.table.num_columns,
-            "Sampling",
         )
         sample = Sample.of_all_rows(drawn, columns, person)
     assert cells == 4_000 * 132

@@ -10,7 +10,8 @@ A module or a test says how much with `pytest.mark.judging(LEVEL)`:
              guarantees of noise and of groups hold as ever. Other methods need `max_risk=1`.
 """
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,6 +20,7 @@ from ppdm_dask.attacks.panel import Audit
 from ppdm_dask.commands.judging import Judge, Judgement
 from ppdm_dask.measures import fidelity
 
+UNJUDGED = SimpleNamespace(result=lambda: Judgement(None, None, None))
 LEVELS = {
     "full": [],
     "brief": [
@@ -28,7 +30,7 @@ LEVELS = {
         (known_rows, "ROWS_KNOWN", (2,)),
     ],
     "none": [
-        (Judge, "__call__", lambda _, fitted: Judgement(fitted.guarantee(), None, None, None)),
+        (Judge, "meanwhile", lambda *_: nullcontext(UNJUDGED)),
         (Audit, "of", lambda _: Audit(1.0, "no attack was run")),
     ],
 }

@@ -67,7 +67,7 @@ class Number(Kind, frozen=True):
 
     def read(self, column: pa.ChunkedArray) -> Array:
         values = self.as_written(column)[0]
-        if (is_far := self.is_infinite(values)).any():
+        if values.dtype.kind == "f" and (is_far := self.is_infinite(values)).any():
             values = np.where(is_far, np.nan, values)
         return self._without_codes(values)
 
@@ -136,6 +136,9 @@ class Number(Kind, frozen=True):
 
     def fitted(self, moments: Moments, rows: float, declared: pa.DataType) -> Self:
         """From the moments of the transformed values, of which there are `rows` once filled."""
+        # With an indicator, the number and its blanks share the weight of one column. If most are
+        # blank, having a number at all says more than which.
+        rows *= (1 - self.blank) * min(2 * (1 - self.blank), 1) ** 2
         precision = np.finfo(np.float32 if declared == pa.float32() else np.float64).eps
         spread = float(np.nan_to_num(moments.high - moments.low))
         is_rounding = not pa.types.is_integer(declared) and spread <= (

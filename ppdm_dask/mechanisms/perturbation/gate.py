@@ -9,7 +9,7 @@ from ppdm_dask.attacks import Audit
 from ppdm_dask.errors import listed
 from ppdm_dask.keys.hashing import row_hashes
 from ppdm_dask.mechanisms.guarantee import Risk
-from ppdm_dask.mechanisms.perturbation.survey import Survey
+from ppdm_dask.mechanisms.perturbation.rows import RealRows
 from ppdm_dask.methods.cells import Counts
 from ppdm_dask.people.person import Person
 from ppdm_dask.sources import Block
@@ -17,7 +17,7 @@ from ppdm_dask.sources import Block
 MAX_ROWS_PER_PERSON = 1.5
 
 
-def refusal(survey: Survey, risk: Risk, better_method: str | None, anyway: float) -> str | None:
+def refusal(real: RealRows, risk: Risk, better_method: str | None, anyway: float) -> str | None:
     """Who could do what, what is to blame, and the options that would mend it.
 
     `anyway` is the limit that would let the release pass next time too.
@@ -30,8 +30,8 @@ def refusal(survey: Survey, risk: Risk, better_method: str | None, anyway: float
             "Give --summarise auto to make one row for each person. If that column doesn't "
             "tell people apart, name the one that does with --person, or give --person none."
         )
-    if blamed := _rare_kept_columns(count_rarest_kept(survey), needed):
-        others = [name for name in survey.roles.keep if name not in blamed]
+    if blamed := _rare_kept_columns(count_rarest_kept(real), needed):
+        others = [name for name in real.prepared.roles.keep if name not in blamed]
         instead = f"give --keep {_option(others)}" if others else "leave out --keep"
         mends.append(
             f"Some values of the kept {listed(blamed)} are shared by fewer than {needed} "
@@ -39,7 +39,7 @@ def refusal(survey: Survey, risk: Risk, better_method: str | None, anyway: float
         )
     if needed and better_method:
         mends.append(better_method)
-    if mends and survey.batch.recipe:
+    if mends and real.batch.recipe:
         mends.append("Another method or other kept columns need a new key.")
     if needed and not mends:
         mends.append("Check whether a few people have most of the rows of some kept values.")
@@ -51,11 +51,11 @@ def refusal(survey: Survey, risk: Risk, better_method: str | None, anyway: float
 
 
 def risk_of(
-    survey: Survey, audit: Audit, rate: float, reason: str, basis: str, smallest: int | None = None
+    real: RealRows, audit: Audit, rate: float, reason: str, basis: str, smallest: int | None = None
 ) -> Risk:
     """The risk that the mechanism found, unless people have so many rows that it means nothing."""
-    data = survey.data
-    each = data.census.rows_per_person if survey.population.person.columns else 1.0
+    data = real.data
+    each = data.census.rows_per_person if real.population.person.columns else 1.0
     if each > MAX_ROWS_PER_PERSON:
         rate, basis = 1.0, "all rows"
         reason = (
@@ -64,7 +64,7 @@ def risk_of(
         )
     return Risk(
         rate,
-        survey.batch.job.max_risk,
+        real.batch.job.max_risk,
         reason,
         basis,
         smallest,
@@ -85,16 +85,16 @@ def among(alike: int) -> str:
     return f"the most exposed people hide among {alike:,} alike"
 
 
-def count_rarest_kept(survey: Survey) -> dict[tuple[str, ...], int]:
+def count_rarest_kept(real: RealRows) -> dict[tuple[str, ...], int]:
     """The people of the rarest value: of each kept column, and last of all of them together."""
-    keep, person = survey.roles.keep, survey.population.person
+    keep, person = real.prepared.roles.keep, real.population.person
     if not keep:
         return {}
     selections = list(dict.fromkeys([*((name,) for name in keep), keep]))
-    most = max(people_needed(survey.batch.job.max_risk), 100)
+    most = max(people_needed(real.batch.job.max_risk), 100)
     visit = partial(_count, selections, person, most)
-    counts = survey.once(
-        "kept", lambda: survey.table.reduce("Counting kept values", [*keep, *person.columns], visit)
+    counts = real.once(
+        "kept", lambda: real.table.reduce("Counting kept values", [*keep, *person.columns], visit)
     )
     return {names: each.smallest for names, each in zip(selections, counts, strict=True)}
 

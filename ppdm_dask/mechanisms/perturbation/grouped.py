@@ -121,7 +121,7 @@ class Grouped(Perturbed):
                 f"groups and kept values make over {MOST_CELLS:,} combinations, too many to check"
             )
         risk = risk_of(
-            self.survey, self._audit, 1 / cells.smallest, reason, "all rows", cells.smallest
+            self.real, self._audit, 1 / cells.smallest, reason, "all rows", cells.smallest
         )
         alike = "people who" if risk.person else "rows that"
         statement = (
@@ -134,21 +134,21 @@ class Grouped(Perturbed):
         if needed > self.transform.step.size:
             advice = f"For larger groups, use microaggregate:size={needed} in --method."
         privacy, anyway = Privacy.of("groups", statement, risk.person), math.ceil(risk.found * 100)
-        return Guarantee(risk, privacy, refusal(self.survey, risk, advice, anyway / 100))
+        return Guarantee(risk, privacy, refusal(self.real, risk, advice, anyway / 100))
 
     @cached_property
     def _audit(self) -> Audit:
-        survey = self.survey
+        real = self.real
         groups = self._rehearsal.cells
         assert groups is not None
-        everyone = None if survey.holds_every_row else survey.population.people
-        shared = homogeneity.attack(groups, survey.people, dict(self._categories()), everyone)
+        everyone = None if real.holds_every_row else real.population.people
+        shared = homogeneity.attack(groups, real.sample.people, dict(self._categories()), everyone)
         return replace(Audit.of(self._attack()), homogeneity=shared)
 
     def _categories(self) -> Iterator[tuple[str, Array]]:
         """The sample's private categories and flags as codes, with -1 for pooled and missing."""
         for kind in self.transform.encoding.columns:
-            column = self.survey.sample[kind.name]
+            column = self.real.sample.rows[kind.name]
             if isinstance(kind, Shares):
                 shares = kind.read(column)[:, : len(kind.named)]
                 yield kind.name, np.where((shares == 1).any(axis=1), shares.argmax(axis=1), -1)
@@ -167,11 +167,11 @@ class Grouped(Perturbed):
 
     def _transform(self, plain: Transform) -> GroupedTransform:
         """With its thin cells merged. Leaves in `_cells` a count that no cell falls below."""
-        survey, steps, keep = self.survey, plain.chain.steps, self.roles.keep
+        real, steps, keep = self.real, plain.chain.steps, self.roles.keep
         at, step = [(i, s) for i, s in enumerate(steps) if isinstance(s, Microaggregate)][-1]
-        if survey.population.people < step.size:
+        if real.population.people < step.size:
             raise InputError(
-                f"The source has {survey.population.people} people, too few for one group of "
+                f"The source has {real.population.people} people, too few for one group of "
                 f"{step.size}. Release it together with another batch."
             )
         needed = max(step.size, people_needed(self.job.max_risk))
@@ -181,15 +181,16 @@ class Grouped(Perturbed):
             step=step,
             after=Chain(steps[at + 1 :]),
             keep=keep,
-            person=survey.population.person,
+            person=real.population.person,
             most=needed if keep else PEOPLE_COUNTED * needed,  # Kept values make many more cells.
         )
-        if self.rows >= 2 * len(survey.sample) and not keep and not transform.before.draws_per_row:
+        is_long = self.rows >= 2 * len(real.sample.rows)
+        if is_long and not keep and not transform.before.draws_per_row:
             # A group that is full in the sample is full in the table, which saves a pass.
-            self._cells = Counts.of(transform.cells(survey.encoded(plain.encoding), None))
+            self._cells = Counts.of(transform.cells(real.encoded(plain.encoding), None))
             if len(self._cells.ids) == len(step.centres_) and self._cells.smallest >= needed:
                 return transform
-        table = survey.table
+        table = real.table
         rows = encoded(table, plain.encoding, table.partitions(plain.width), transform.carried)
         cells = table.runner.total("Counting groups", mapped(rows, transform.count_cells))
         moves = Moves.filling(cells, step.centres_, step.size)
@@ -198,4 +199,4 @@ class Grouped(Perturbed):
 
     def _write(self, writer: Writer) -> tuple[Measured, Parts]:
         writer = replace(writer, salt_each_row=True)
-        return writer.write_mixed(self.survey.table, self.rows, self.kept_bytes)
+        return writer.write_mixed(self.real.table, self.rows, self.kept_bytes)

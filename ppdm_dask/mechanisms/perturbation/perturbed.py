@@ -1,7 +1,6 @@
 """What the mechanisms that release real rows have in common."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import ClassVar, Self
 
@@ -12,14 +11,12 @@ import pyarrow.compute as pc
 from ppdm_dask.arrow import coded
 from ppdm_dask.attacks import Audit
 from ppdm_dask.attacks.exposure import Exposure
-from ppdm_dask.attacks.people import People
-from ppdm_dask.columns.kinds import Style
-from ppdm_dask.columns.roles import Roles
+from ppdm_dask.attacks.people import Targets
+from ppdm_dask.encoding import Encoding
 from ppdm_dask.encoding.collection import Encoded
 from ppdm_dask.errors import InputError
 from ppdm_dask.job import Job
 from ppdm_dask.keys.hashing import row_hashes
-from ppdm_dask.keys.pseudonyms import Pseudonyms
 from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.location import Location
 from ppdm_dask.measures import Distortion
@@ -33,47 +30,47 @@ from ppdm_dask.mechanisms.mechanism import (
     Written,
     roles_in_release,
 )
-from ppdm_dask.mechanisms.perturbation.exact import (
-    check_drift,
-    common_encoding,
-    exact_encoding,
-    fit_steps,
-    tally_columns,
-)
-from ppdm_dask.mechanisms.perturbation.survey import Survey
-from ppdm_dask.mechanisms.perturbation.transform import Measured, Released, Transform, measure_all
+from ppdm_dask.mechanisms.perturbation.drift import check_drift, tally_columns
+from ppdm_dask.mechanisms.perturbation.encoded import EncodedRows
+from ppdm_dask.mechanisms.perturbation.rows import RealRows
+from ppdm_dask.mechanisms.perturbation.transform import Measured, Released, Transform
 from ppdm_dask.mechanisms.perturbation.writer import Writer
 from ppdm_dask.mechanisms.recipe import Recipe
 from ppdm_dask.methods.chain import Chain
+from ppdm_dask.methods.fitting import fit_chain
+from ppdm_dask.methods.step import Inputs
 from ppdm_dask.people.dataset import Dataset
+from ppdm_dask.planning.planner import Prepared
 from ppdm_dask.publish.output import Parts
 from ppdm_dask.sources.blocks import block_rows
 from ppdm_dask.summary import Array, merge
 
 
 class Perturbed(Fitted):
-    """A chain of steps, fitted to a survey or restored from the key."""
+    """A chain of steps, fitted to the rows or restored from the key."""
 
     clips: ClassVar[bool]  # Whether wild values are brought in.
     measured: Measured | None = None  # Of all rows, once they have been gone over.
 
-    def __init__(self, survey: Survey, chain: Chain) -> None:
-        batch, style = survey.batch, survey.batch.style(chain)
-        self.survey, self.job, self.rows = survey, batch.job, survey.population.rows
-        self.roles, (plan, encoding, self.description) = _choose(survey, style, self.clips)
+    def __init__(self, real: RealRows, chain: Chain) -> None:
+        batch = real.batch
+        prepared, encoding = real.encoding(batch.style(chain), self.clips)
+        self.real, self.job, self.rows = real, batch.job, real.population.rows
+        self.roles, self.description = prepared.roles, _describe(real, prepared, encoding)
         if batch.recipe:
             check_drift(encoding, self.description.columns, self.rows)
             self.recipe, chain = batch.recipe, batch.recipe.chain()
         else:
             if not any(kind.varies for kind in encoding.columns):
                 raise self.roles.nothing_to_cluster()
-            fit_steps(survey, encoding, chain)
-            self.recipe = Recipe.of(batch.job, survey.data, self.roles, plan, encoding, chain)
-        self.secret = survey.secret_of(
+            inputs = Inputs(encoding.names, *encoding.units)
+            fit_chain(chain, EncodedRows(real, encoding), inputs, batch.secret)
+            self.recipe = Recipe.of(real.data, prepared, encoding, chain)
+        self.secret = real.secret_of(
             [*encoding.sources, *self.roles.keep, *filter(None, [self.roles.pseudonym])]
         )
-        kept = survey.sample.select(self.roles.keep)
-        self.kept_bytes = sum(map(decoded_bytes, kept.columns)) // len(survey.sample)
+        kept = real.sample.rows.select(self.roles.keep)
+        self.kept_bytes = sum(map(_decoded_bytes, kept.columns)) // len(real.sample.rows)
         width = len(encoding.names) + self.kept_bytes // 4  # Kept text is written out in full.
         self.transform = self._transform(
             Transform(encoding, chain, self.secret.derive("noise"), width)
@@ -91,13 +88,14 @@ class Perturbed(Fitted):
 
     @classmethod
     def of(cls, chain: Chain, data: Dataset, batch: Batch) -> Self:
-        survey = Survey.take(data, batch, not batch.recipe and chain.steps[0].needs is RFactor)
-        survey.check_ids()
-        return cls(survey, chain)
+        with_factor = not batch.recipe and chain.steps[0].needs is RFactor
+        return cls(RealRows.read(data, batch, with_factor), chain)
 
     @staticmethod
     def choose(chain: Chain, data: Dataset, batch: Batch) -> Choices:
-        return _choose(Survey.take(data, batch), batch.style(chain), clip=False)[1]
+        real = RealRows.read(data, batch, checks_ids=False)
+        prepared, encoding = real.encoding(batch.style(chain), clip=False)
+        return Choices(prepared.plan, encoding, _describe(real, prepared, encoding))
 
     @abstractmethod
     def _transform(self, plain: Transform) -> Transform:
@@ -107,18 +105,16 @@ class Perturbed(Fitted):
     def _write(self, writer: Writer) -> tuple[Measured, Parts]: ...
 
     def preview(self) -> Preview:
-        is_compared = not self.survey.batch.destination
-        encoding = common_encoding(self.survey) if is_compared else self.transform.encoding
-        return self.survey.preview(encoding, self._released())
+        return self.real.preview(self.transform.encoding, self.released())
 
     def distortion(self) -> Distortion:
-        encoding, survey = self.transform.encoding, self.survey
+        encoding, real = self.transform.encoding, self.real
         if (paired := self.transform.paired) is None:
             return Distortion.of_other_shape()
-        original, released = survey.encoded(encoding).values[:, paired], self._released()
+        original, released = real.encoded(encoding).values[:, paired], self.released()
         is_noisy = self.measured and self.transform.chain.draws_per_row
-        if is_noisy if survey.holds_every_row else self.job.exact_ranks:
-            ranks = self.transform.exact_ranks(survey.table, self.rows)
+        if is_noisy if real.holds_every_row else self.job.exact_ranks:
+            ranks = self.transform.exact_ranks(real.table, self.rows)
         else:
             ranks = merge(map(RankChanges.of, original.T, released.T, strict=True))
         differences = (self.measured or self._rehearsal.measured).differences
@@ -129,14 +125,14 @@ class Perturbed(Fitted):
         return Distortion.of(names, differences, ranks, self.rows, rounding)
 
     def write(self, folder: Location) -> Written:
-        table = self.survey.table
+        table = self.real.table
         writer = Writer(
             self.transform,
             folder,
             self.secret.derive("order"),
             table.select(self.roles.keep),
             self.roles.pseudonym,
-            pseudonyms_of(self.survey.batch),
+            self.recipe.pseudonyms(self.real.batch.secret),
             salt_each_row=False,
             file_rows=block_rows(table.row_bytes, self.transform.width),
         )
@@ -145,19 +141,19 @@ class Perturbed(Fitted):
 
     def _attack(self, draw: int = 0) -> Exposure:
         """The sample's release as attackers see it, with the noise of this draw."""
-        survey, encoding = self.survey, self.transform.encoding
-        block, original = survey.encoded(encoding)
-        kept, rng = row_hashes(survey.sample, self.roles.keep), survey.batch.secret.rng("people")
-        people = survey.once(
+        real, encoding = self.real, self.transform.encoding
+        block, original = real.encoded(encoding)
+        kept, rng = row_hashes(real.sample.rows, self.roles.keep), real.batch.secret.rng("people")
+        people = real.once(
             ("people", encoding.model_dump_json()),
-            partial(People.of, original, kept, encoding.spans, rng),
+            partial(Targets.of, original, kept, encoding.spans, rng),
         )
 
         def expected(rows: Array) -> Array:
             some = Encoded(block.take(rows), original[rows])
             return self.transform.apply(some, None).values.astype(np.float64)
 
-        return Exposure(people, self._released(draw), expected)
+        return Exposure(people, self.released(draw), expected)
 
     @cached_property
     def _audit(self) -> Audit:
@@ -169,41 +165,23 @@ class Perturbed(Fitted):
 
     def _rehearse(self, draw: int) -> Released:
         """The sample's release, with noise of its own."""
-        sample = self.survey.encoded(self.transform.encoding)
+        sample = self.real.encoded(self.transform.encoding)
         return self.transform.apply(sample, self.secret.rng("rehearsal", draw))
 
-    def _released(self, draw: int = 0) -> Array:
+    def released(self, draw: int = 0) -> Array:
         return (self._rehearse(draw) if draw else self._rehearsal).values.astype(np.float64)
 
 
-def measure_together(fits: Sequence[Perturbed]) -> None:
-    """In place of writing: one pass over all rows, for the distortion of each fit of a survey."""
-    results = measure_all(fits[0].survey.table, [fit.transform for fit in fits])
-    for fit, measured in zip(fits, results, strict=True):
-        fit.measured = measured
-
-
-def _choose(survey: Survey, style: Style, clip: bool) -> tuple[Roles, Choices]:
-    data, population, recipe = survey.data, survey.population, survey.batch.recipe
-    encoding, roles = (
-        (recipe.encoding, survey.roles) if recipe else exact_encoding(survey, style, clip)
-    )
-    plan = recipe.plan if recipe else survey.plan.without(roles.left_out)
+def _describe(real: RealRows, prepared: Prepared, encoding: Encoding) -> Description:
+    data, population, roles = real.data, real.population, prepared.roles
     notes = dict.fromkeys(roles.keep, "as it is") | {roles.pseudonym or "": "keyed hash"}
-    description = Description(
-        describe_people(data, plan, population.day, list(population.unmatched)),
-        describe_columns(data, roles, plan, encoding, tally_columns(survey, encoding), notes),
+    return Description(
+        describe_people(data, prepared.plan, population.day, list(population.unmatched)),
+        describe_columns(data, prepared, encoding, tally_columns(real, encoding), notes),
     )
-    return roles, Choices(plan, encoding, description)
 
 
-def pseudonyms_of(batch: Batch) -> Pseudonyms:
-    if not batch.recipe:
-        return Pseudonyms.of(batch.secret)
-    return Pseudonyms.of(batch.secret, batch.recipe.decimal_places, batch.recipe.folds_ids)
-
-
-def decoded_bytes(column: pa.ChunkedArray) -> int:
+def _decoded_bytes(column: pa.ChunkedArray) -> int:
     if not pa.types.is_dictionary(column.type):
         return int(column.nbytes)
     entries, places = coded(column)

@@ -27,13 +27,13 @@ class Rowwise(Perturbed):
     clips = False  # The papers' methods are defined on plain z-scores.
 
     def guarantee(self) -> Guarantee:
-        survey, audit, rarest = self.survey, self._audit, count_rarest_kept(self.survey)
+        real, audit, rarest = self.real, self._audit, count_rarest_kept(self.real)
         assert audit.reidentification is not None
-        basis = "all rows" if survey.holds_every_row else "sample"
+        basis = "all rows" if real.holds_every_row else "sample"
         found = audit.reidentification, audit.worst, basis
         if rarest and 1 / (alike := min(rarest.values())) > audit.reidentification:
             found = 1 / alike, among(alike), "all rows"
-        risk = risk_of(survey, audit, *found)
+        risk = risk_of(real, audit, *found)
         statement = (
             f"Nothing is proven: among the most exposed people, our attackers find "
             f"{in_a_hundred(risk.found)} in 100 (the limit is {risk.limit * 100:g}). "
@@ -41,7 +41,7 @@ class Rowwise(Perturbed):
         )
         advice = _better_method(self.transform.chain, people_needed(risk.limit))
         privacy = Privacy.of("attacks only", statement, risk.person)
-        return Guarantee(risk, privacy, refusal(survey, risk, advice, anyway=1))
+        return Guarantee(risk, privacy, refusal(real, risk, advice, anyway=1))
 
     @cached_property
     def _audit(self) -> Audit:
@@ -59,7 +59,7 @@ class Rowwise(Perturbed):
         return plain
 
     def _write(self, writer: Writer) -> tuple[Measured, Parts]:
-        return writer.write_in_place(self.survey.table)
+        return writer.write_in_place(self.real.table)
 
 
 def _better_method(chain: Chain, needed: int) -> str:

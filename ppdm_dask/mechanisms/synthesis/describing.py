@@ -11,8 +11,10 @@ from ppdm_dask.columns.kinds import Category, Number
 from ppdm_dask.columns.values import count_missing
 from ppdm_dask.encoding import Encoding, followed
 from ppdm_dask.mechanisms.description import Description, Tallies, describe_columns, describe_people
-from ppdm_dask.mechanisms.synthesis.spending import Prepared
 from ppdm_dask.people.dataset import Dataset
+from ppdm_dask.people.sample import Sample
+from ppdm_dask.planning.planner import Prepared
+from ppdm_dask.privacy.curator import Walled
 from ppdm_dask.privacy.owner import raw_sample, unmatched_in_sample
 
 ROWS_FOR_DRIFT = 20_000
@@ -22,6 +24,7 @@ FARTHEST = 2.0**40  # Deviations, so that one wild value can't overflow the drif
 def describe(
     data: Dataset,
     prepared: Prepared,
+    people: Walled,
     nulls: Mapping[str, int],
     encoding: Encoding,
     is_encoded: bool,
@@ -29,27 +32,26 @@ def describe(
     first: Encoding | None = None,
 ) -> Description:
     """`nulls` are of all rows. `named` is a fit's, and `first` is the key's."""
-    roles, plan, _, people = prepared
+    roles, sample = prepared.roles, raw_sample(people)
     notes = dict.fromkeys(roles.keep, "drawn like any other, and not clustered")
     notes[roles.pseudonym or ""] = "replaced by tokens, which stand for no person"
-    sample = raw_sample(people)
     unmatched = np.rint(unmatched_in_sample(people) / sample.rate).astype(int).tolist()
-    tallies = _tally(prepared, nulls, encoding, is_encoded, named or {})
-    tallies = replace(tallies, drift=_drift(prepared, first) if first else {})
-    columns = describe_columns(data, roles, plan, encoding, tallies, notes, is_encoded)
-    return Description(describe_people(data, plan, people.day, unmatched), columns)
+    tallies = _tally(prepared, sample, nulls, encoding, is_encoded, named or {})
+    tallies = replace(tallies, drift=_drift(sample, first) if first else {})
+    columns = describe_columns(data, prepared, encoding, tallies, notes, is_encoded)
+    return Description(describe_people(data, prepared.plan, people.day, unmatched), columns)
 
 
 def _tally(
     prepared: Prepared,
+    sample: Sample,
     nulls: Mapping[str, int],
     encoding: Encoding,
     is_encoded: bool,
     named: Mapping[str, pa.Array],
 ) -> Tallies:
     """What only reading a value tells is scaled from the sample."""
-    sample, missing = raw_sample(prepared.people), dict(nulls)
-    unparsed, clipped, pooled = {}, {}, {}
+    missing, unparsed, clipped, pooled = dict(nulls), {}, {}, {}
     fitted = {kind.name: kind for kind in [*prepared.kinds, *encoding.columns]}
     for name, kind in fitted.items():
         column = sample.rows[name]
@@ -73,9 +75,9 @@ def _tally(
     return Tallies(missing, unparsed, clipped, pooled)
 
 
-def _drift(prepared: Prepared, first: Encoding) -> dict[str, float]:
+def _drift(sample: Sample, first: Encoding) -> dict[str, float]:
     """In the key's units, the first batch had mean 0."""
-    rows = raw_sample(prepared.people).first(ROWS_FOR_DRIFT).rows
+    rows = sample.first(ROWS_FOR_DRIFT).rows
     encoding = followed(first.standardized(), rows)
     with np.errstate(over="ignore"):
         slabs = (slab.clip(-FARTHEST, FARTHEST) for _, slab in encoding.slabs(rows))

@@ -16,13 +16,12 @@ from ppdm_dask.keys.tokens import Tokens
 from ppdm_dask.location import Location
 from ppdm_dask.methods.chain import Chain
 from ppdm_dask.publish.output import Parts, restore_types, write_part
-from ppdm_dask.sources.blocks import BLOCK_ROWS
+from ppdm_dask.sources.blocks import block_rows
 from ppdm_dask.summary import Array
 from ppdm_dask.synthesis.legacy import EncodedSynthesizer
 from ppdm_dask.synthesis.tables import Synthesizer
 
-SAMPLE_CELLS, FEWEST_SAMPLED = 1_000_000, 4_000
-PART_BYTES = 2**27  # In memory. Each part builds Parquet's dictionaries anew, so it is large.
+BLOCKS_IN_A_PART = 4  # By bytes. Each part builds Parquet's dictionaries anew, so it is large.
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,11 +55,6 @@ class Fit:
         starts = range(0, count, self.synthesizer.chunk_rows)
         return pa.concat_tables(self.chunk(number, count - at) for number, at in enumerate(starts))
 
-    def sample(self, most: int) -> pa.Table:
-        """Enough rows to choose an encoding by."""
-        enough = min(SAMPLE_CELLS // len(self.synthesizer.schema), self.rows)
-        return self.first(min(max(enough, FEWEST_SAMPLED), max(most, FEWEST_SAMPLED)))
-
     def at(self, rows: Array) -> pa.Table:
         chunks, places = np.divmod(rows.astype(np.int64), self.synthesizer.chunk_rows)
         pieces = []
@@ -84,7 +78,7 @@ class PartWriter:
         """The chunks of each file."""
         some, each = self.fit.first(1_000), self.fit.synthesizer.chunk_rows
         row_bytes = max(some.nbytes // len(some), 4 * len(self.columns))
-        step = max(min(BLOCK_ROWS, PART_BYTES // row_bytes) // each, 1)
+        step = max(block_rows(row_bytes // BLOCKS_IN_A_PART, 0) // each, 1)
         chunks = math.ceil(self.fit.rows / each)
         return [range(start, min(start + step, chunks)) for start in range(0, chunks, step)]
 

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import pyarrow as pa
 
 from ppdm_dask.arrow import value_type
 from ppdm_dask.columns.kinds import Kind, Number, Shares
-from ppdm_dask.columns.roles import Roles
 from ppdm_dask.errors import RiskTooHigh
 from ppdm_dask.job import Job
 from ppdm_dask.mechanisms.recipe import Recipe
@@ -18,22 +16,15 @@ from ppdm_dask.people.plan import Plan, Request
 from ppdm_dask.planning.budget import share_for
 from ppdm_dask.planning.day import find_last_day
 from ppdm_dask.planning.doubts import check_ids
-from ppdm_dask.planning.events import PLANNING_PEOPLE, drawn_together, make_plan
 from ppdm_dask.planning.kinds import check_parsed, find_row_numbers
+from ppdm_dask.planning.planner import Prepared, drawn_together, prepare
 from ppdm_dask.privacy.accountant import Budget
-from ppdm_dask.privacy.sample import People, Sampled
+from ppdm_dask.privacy.curator import Curator, Walled
 from ppdm_dask.privacy.wall import Wall
 from ppdm_dask.synthesis.method import Earlier, epsilon_needed, find_variables, fit_synthesizer
 from ppdm_dask.synthesis.tables import Synthesizer
 
 COUNTING = 1 / 25  # The noise in the number of people, as a part of it.
-
-
-class Prepared(NamedTuple):
-    roles: Roles
-    plan: Plan
-    kinds: list[Kind]  # Of the private and the kept columns of the table of people.
-    people: People
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,46 +34,40 @@ class Fitter:
     recipe: Recipe | None
     budget: Budget | None  # None if nothing will be released, and so nothing is refused.
 
-    def prepare(self, sampled: Sampled) -> Prepared:
+    def prepare(self, curator: Curator) -> tuple[Prepared, Walled]:
         """A row for each person. A later batch keeps the key's plan and kinds."""
-        roles = self.request.roles
-        sampled = sampled.counted(share_for(sampled.everyone(), 1, COUNTING))
-        self._check_enough(sampled.people, 1)
+        curator = curator.counted(share_for(curator.everyone(), 1, COUNTING))
+        self._check_enough(curator.people, 1)
         if self.budget:
-            check_ids(sampled, self.request)
+            check_ids(curator, self.request)
         if self.recipe:
-            plan, kinds = self.recipe.plan, self.recipe.columns
-            for number, table in enumerate(plan.tables):
-                if table.kinds:
-                    check_parsed(
-                        sampled.any_row(number, [k.name for k in table.kinds]), table.kinds
-                    )
+            prepared = self.recipe.prepared(self.request.roles)
+            for number, table in enumerate(prepared.plan.tables):
+                check_parsed(curator.any_row(number, [k.name for k in table.kinds]), table.kinds)
         else:
-            few = sampled.thinned(PLANNING_PEOPLE / sampled.people)
-            plan, kinds, left_out = make_plan(self.request, few, for_synthesis=True)
-            roles = roles.leaving_out(left_out)
-        people = sampled.summarised(plan, find_last_day)
-        if plan.tables[0].is_events:  # Rows with no id, or after --as-of, have dropped out.
+            prepared = prepare(self.request, curator, for_synthesis=True)
+        people = curator.summarised(prepared.plan, find_last_day)
+        if prepared.plan.tables[0].is_events:  # Rows with no id, or after --as-of, are gone.
             people = replace(people, wall=people.wall.counted(share_for(people.wall, 1, COUNTING)))
-        self._check_enough(people.wall.people, len(kinds))
+        self._check_enough(people.wall.people, len(prepared.kinds))
         if self.recipe:
-            check_parsed(people.wall, [kind for kind in kinds if kind.name not in roles.keep])
-        return Prepared(roles, plan, list(kinds), people)
+            check_parsed(people.wall, prepared.private)
+        return prepared, people
 
     def fit(
-        self, prepared: Prepared, rate: float, groups: int | None, earlier: Earlier | None
+        self, prepared: Prepared, people: Walled, groups: int | None, earlier: Earlier | None
     ) -> tuple[Prepared, Synthesizer]:
-        roles, plan, kinds, people = prepared
+        roles, plan, kinds = prepared.roles, prepared.plan, prepared.kinds
         wall, columns = people.wall, apart(kinds)
-        if not any(kind.name not in roles.keep for kind in kinds):
+        if not prepared.private:
             raise roles.nothing_to_cluster()
         types = earlier.schema if earlier else self._types(columns, plan, wall)
         variables = find_variables(wall, columns, types, earlier)
         if not earlier:
             deviations = {each.name: each.axis.spread() for each in variables if each.axis}
-            left_out = find_row_numbers(wall, deviations, kinds, roles, rate)
+            left_out = find_row_numbers(wall, deviations, kinds, roles, people.rate)
             variables = [each for each in variables if each.name not in left_out]
-            prepared = without(prepared, left_out)
+            prepared = prepared.without(left_out)
         if not any(each.varies for each in variables if each.name not in roles.keep):
             self._check_enough(wall.people / 5, len(kinds))  # Noise may hide what varies.
             raise prepared.roles.nothing_to_cluster()
@@ -124,12 +109,6 @@ class Fitter:
     def _needed(self, people: float, columns: int) -> float:
         assert self.budget
         return epsilon_needed(people, columns, self.budget.delta, not self.recipe)
-
-
-def without(prepared: Prepared, left_out: dict[str, str]) -> Prepared:
-    roles, plan, kinds, people = prepared
-    staying = [kind for kind in kinds if kind.name not in left_out]
-    return Prepared(roles.leaving_out(left_out), plan.without(left_out), staying, people)
 
 
 def apart(kinds: Sequence[Kind]) -> list[Kind]:

@@ -8,10 +8,9 @@ import pyarrow as pa
 
 from ppdm_dask.attacks import Audit
 from ppdm_dask.columns.kinds import Kind, Number, Shares
-from ppdm_dask.columns.profile import Profile
+from ppdm_dask.columns.profile import Profile, Profiler
 from ppdm_dask.columns.roles import unnamed
-from ppdm_dask.columns.values import family_of
-from ppdm_dask.encoding import Encoding, fit_encoding, followed
+from ppdm_dask.encoding import choose_encoding, followed
 from ppdm_dask.errors import InputError, RunError, is_store_failure
 from ppdm_dask.job import Job
 from ppdm_dask.keys.ledger import Entry
@@ -28,29 +27,28 @@ from ppdm_dask.mechanisms.mechanism import (
     Fitted,
     Written,
     roles_in_release,
+    without_empty,
 )
 from ppdm_dask.mechanisms.recipe import Recipe
 from ppdm_dask.mechanisms.synthesis.account import Account
 from ppdm_dask.mechanisms.synthesis.describing import describe
-from ppdm_dask.mechanisms.synthesis.drawing import FEWEST_SAMPLED, SAMPLE_CELLS, Fit, PartWriter
+from ppdm_dask.mechanisms.synthesis.drawing import Fit, PartWriter
 from ppdm_dask.mechanisms.synthesis.notes import manifest_notes
-from ppdm_dask.mechanisms.synthesis.spending import Fitter, Prepared, apart, without
+from ppdm_dask.mechanisms.synthesis.spending import Fitter, apart
 from ppdm_dask.methods.chain import Chain
 from ppdm_dask.methods.fitting import Matrix, fit_chain
 from ppdm_dask.methods.step import Inputs
 from ppdm_dask.methods.synthesize import Synthesize
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.plan import Plan
-from ppdm_dask.planning.kinds import find_row_numbers
+from ppdm_dask.planning.planner import Prepared
 from ppdm_dask.privacy.accountant import Accountant, Noiseless
+from ppdm_dask.privacy.curator import Curator, Walled
 from ppdm_dask.privacy.owner import exact_end, raw_sample
-from ppdm_dask.privacy.sample import Sampled
 from ppdm_dask.publish.output import Role
 from ppdm_dask.summary import merge
 
-MOST_PEOPLE, FEWEST_PEOPLE = 250_000, 10_000  # In the sample.
-MOST_WITH_EVENTS = 100_000  # Each brings many rows.
-MOST_CELLS = 10_000_000
+FEWEST_DRAWN = 4_000  # Rows, to choose an encoding by.
 FARTHEST_JUDGED = 2**20  # Widths of the release. One value beyond could overflow the measures.
 
 
@@ -59,18 +57,15 @@ class Run(NamedTuple):
 
     data: Dataset
     batch: Batch
-    sampled: Sampled
+    curator: Curator
     profiles: list[Profile]  # Of each table that has rows.
 
     @classmethod
     def start(cls, data: Dataset, batch: Batch, accountant: Accountant) -> Run:
-        has_events = data.person.columns and any(family_of(f.type) == "time" for f in data.schema)
-        width = max(len(data.roles.private) + len(data.roles.carried), 1)
-        most = MOST_WITH_EVENTS if has_events else MOST_PEOPLE
-        wanted = int(np.clip(MOST_CELLS // width, FEWEST_PEOPLE, most))
-        wanted = max(wanted, batch.job.sample) if "sample" in batch.job.given() else wanted
-        secret, digests = batch.fresh.derive("sample"), batch.ledger is not None
-        return cls(data, batch, *Sampled.take(data, wanted, secret, accountant, digests))
+        read = [*data.roles.private, *data.roles.keep, *data.person.columns]
+        profiler = Profiler(digested=read if batch.ledger else ())
+        secret, fewest = batch.fresh.derive("sample"), batch.job.given().get("sample", 0)
+        return cls(data, batch, *Curator.take(data, secret, accountant, profiler, fewest))
 
     @property
     def nulls(self) -> dict[str, int]:
@@ -88,10 +83,6 @@ def _stored(batch: Batch, entry: Entry) -> Fit:
     assert batch.ledger
     assert batch.recipe
     return Fit.of(batch.ledger.fit_of(entry), batch.secret, batch.recipe.encoding)
-
-
-def _private(prepared: Prepared) -> list[Kind]:
-    return [kind for kind in prepared.kinds if kind.name not in prepared.roles.keep]
 
 
 def _sized(kind: Kind, drawn: pa.Table) -> Kind:
@@ -113,16 +104,18 @@ class Synthetic(Fitted):
     is_proven = True
 
     def __init__(
-        self, chain: Chain, run: Run, account: Account, prepared: Prepared, fit: Fit
+        self, chain: Chain, run: Run, account: Account, prepared: Prepared, people: Walled, fit: Fit
     ) -> None:
-        self.run, self.account, self.prepared, self.fit = run, account, prepared, fit
-        batch, self.rows, self.drawn = run.batch, fit.rows, fit.sample(run.batch.job.sample)
+        self.run, self.account, self.prepared, self.people = run, account, prepared, people
+        batch, self.fit, self.rows = run.batch, fit, fit.rows
+        enough = min(batch.job.sample_size(len(fit.synthesizer.schema)), fit.rows)
+        self.drawn = fit.first(max(enough, FEWEST_DRAWN))
         self.recipe = batch.recipe or self._first_recipe(chain)
         self.chain, self.encoding = self.recipe.chain(), self.recipe.encoding
         if batch.recipe and batch.recipe.encodes:
             self.encoding = followed(self.encoding, self.drawn)
         elif batch.recipe:
-            self.encoding = fit_encoding(self.drawn, _private(prepared), self.encoding.style)
+            self.encoding = choose_encoding(self.drawn, prepared.private, self.encoding.style)
         self.columns = self._columns()
 
     @staticmethod
@@ -145,29 +138,28 @@ class Synthetic(Fitted):
         run = Run.start(data, batch, accountant)
         if recipe and last and last.content == run.content(recipe.plan):
             fit = _stored(batch, last)
-            people = run.sampled.summarised(recipe.plan, lambda _: fit.day)
-            prepared = Prepared(data.roles, recipe.plan, recipe.columns, people)
-            return cls(chain, run, account.retrying(last), prepared, fit)
+            people = run.curator.summarised(recipe.plan, lambda _: fit.day)
+            return cls(chain, run, account.retrying(last), recipe.prepared(data.roles), people, fit)
 
         account.check_affordable()
         fitter = Fitter(data.request, batch.job, recipe, account.budget)
         first = _stored(batch, account.earlier[0]).synthesizer if recipe else None
         try:
-            prepared = fitter.prepare(run.sampled)
-            prepared, synthesizer = fitter.fit(prepared, run.sampled.rate, step.groups, first)
+            prepared, people = fitter.prepare(run.curator)
+            prepared, synthesizer = fitter.fit(prepared, people, step.groups, first)
             stored = {
                 "name": batch.fresh.tag("batch", accountant.batch),
-                "rows": batch.job.rows or round(prepared.people.wall.people / run.sampled.rate),
-                "day": prepared.people.day,
+                "rows": batch.job.rows or round(people.wall.people / people.rate),
+                "day": people.day,
                 "model": synthesizer.pack(),
             }
-            fitted = cls(chain, run, account, prepared, Fit.of(stored, batch.secret, None))
+            fitted = cls(chain, run, account, prepared, people, Fit.of(stored, batch.secret, None))
         except Exception as error:  # That nothing appears is an answer too, unless a store failed.
             if not (isinstance(error, RunError) or is_store_failure(error)):
                 account.record(accountant.spent, "", None)
             raise
         if prepared.plan.has_time and data.roles.pseudonym:  # For `link`, which moves the day on.
-            stored["end"] = exact_end(data, prepared.plan, prepared.people)
+            stored["end"] = exact_end(data, prepared.plan, people)
         account.record(account.spent, run.content(fitted.recipe.plan), stored)
         return fitted
 
@@ -175,27 +167,21 @@ class Synthetic(Fitted):
     def choose(chain: Chain, data: Dataset, batch: Batch) -> Choices:
         """As a release and then `cluster` would, but from the real rows: these are the owner's."""
         run = Run.start(data, batch, Noiseless())
-        made = Fitter(data.request, batch.job, None, None).prepare(run.sampled)
-        rows, style = raw_sample(made.people).rows, batch.style(chain)
-        kinds = fit_encoding(rows, _private(made), style).columns
-        deviations = {k.name: k.deviation for k in kinds if isinstance(k, Number) and k.varies}
-        numbering = find_row_numbers(
-            made.people.wall, deviations, kinds, made.roles, run.sampled.rate
-        )
-        left_out = numbering | unnamed(kinds)
-        made = without(made, left_out)
-        encoding = Encoding.of([kind for kind in kinds if kind.name not in left_out], style)
-        described = describe(data, made, run.nulls, encoding, _encodes(chain, batch.job))
-        return Choices(made.plan, encoding, described)
+        prepared, people = Fitter(data.request, batch.job, None, None).prepare(run.curator)
+        sample = raw_sample(people)
+        encoding = choose_encoding(sample.rows, prepared.private, batch.style(chain))
+        prepared, encoding = without_empty(prepared, encoding, sample.rows, sample.rate)
+        encodes = _encodes(chain, batch.job)
+        description = describe(data, prepared, people, run.nulls, encoding, encodes)
+        return Choices(prepared.plan, encoding, description)
 
     def _first_recipe(self, chain: Chain) -> Recipe:
         """The encoder and the steps see drawn rows only, so the proof carries over to them."""
         batch, seed = self.run.batch, self.fit.seed
         style, encodes = batch.style(chain), _encodes(chain, batch.job)
-        encoding = fit_encoding(self.drawn, _private(self.prepared), style)
+        encoding = choose_encoding(self.drawn, self.prepared.private, style)
         if encodes and (left_out := unnamed(encoding.columns)):
-            self.prepared = without(self.prepared, left_out)
-            encoding = Encoding.of([k for k in encoding.columns if k.name not in left_out], style)
+            self.prepared, encoding = self.prepared.without(left_out), encoding.without(left_out)
         if not any(kind.varies or getattr(kind, "blank", 0) for kind in encoding.columns):
             raise self.prepared.roles.nothing_to_cluster()
         needs_rows = any(step.needs for step in chain.steps)
@@ -203,15 +189,11 @@ class Synthetic(Fitted):
             self.fit.first(min(batch.job.sample, self.rows)) if needs_rows else self.drawn[:1]
         )
         fit_chain(chain, Matrix(rows, seed), Inputs(encoding.names, *encoding.units), seed)
-        roles, plan, kinds, _ = self.prepared
-        kinds = [_sized(kind, self.drawn) for kind in kinds]
-        summarised = {kind.name for table in plan.tables for kind in table.kinds}
-        order = [
-            name
-            for name in self.run.data.schema.names
-            if name not in {*summarised, *roles.left_out}
-        ]
-        recipe = Recipe.of(batch.job, self.run.data, roles, plan, encoding, chain)
+        kinds = [_sized(kind, self.drawn) for kind in self.prepared.kinds]
+        summarised = {kind.name for table in self.prepared.plan.tables for kind in table.kinds}
+        absent = {*summarised, *self.prepared.roles.left_out}
+        order = [name for name in self.run.data.schema.names if name not in absent]
+        recipe = Recipe.of(self.run.data, self.prepared, encoding, chain)
         return recipe.model_copy(update={"kinds": kinds, "encodes": encodes, "order": order})
 
     def _columns(self) -> dict[str, Role]:
@@ -231,6 +213,7 @@ class Synthetic(Fitted):
         return describe(
             run.data,
             self.prepared,
+            self.people,
             run.nulls,
             self.encoding,
             self.recipe.encodes,
@@ -240,9 +223,8 @@ class Synthetic(Fitted):
 
     def preview(self) -> Preview:
         job, label = self.run.batch.job, self.prepared.roles.label
-        sample = raw_sample(self.prepared.people)
-        most = max(SAMPLE_CELLS // len(self.encoding.names), FEWEST_SAMPLED)
-        rows = sample.first(job.sample if "sample" in job.given() else min(job.sample, most)).rows
+        sample = raw_sample(self.people)
+        rows = sample.first(job.sample_size(len(self.encoding.names))).rows
         drawn = self.encoding.encode(self.drawn[: min(len(rows), self.rows)])
         released = self.chain.apply(drawn, self.fit.seed.rng("preview"))
         classes = classes_of(rows[label]) if label else None
@@ -253,7 +235,7 @@ class Synthetic(Fitted):
         return preview.without_outliers()
 
     def tables(self) -> Tables:
-        real, kinds = raw_sample(self.prepared.people).rows, self.prepared.kinds
+        real, kinds = raw_sample(self.people).rows, self.prepared.kinds
         for shares in (kind for kind in kinds if isinstance(kind, Shares)):
             real = shares.split(real)
         return Tables(real, self.drawn[: self.rows], apart(kinds))

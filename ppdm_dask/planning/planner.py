@@ -2,9 +2,8 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +11,10 @@ import pyarrow as pa
 from ppdm_dask.arrow import value_type
 from ppdm_dask.columns import names
 from ppdm_dask.columns.codes import find_codes
-from ppdm_dask.columns.kinds import Category, Date, Kind, Number, Shares
+from ppdm_dask.columns.kinds import Category, Date, Kind, Log, Number, Shares
 from ppdm_dask.columns.kinds.category import MOST_NAMED
 from ppdm_dask.columns.pins import Pins, check_all_match
-from ppdm_dask.columns.roles import NOTHING_TO_NAME
+from ppdm_dask.columns.roles import NOTHING_TO_NAME, Roles
 from ppdm_dask.errors import InputError, unknown
 from ppdm_dask.people.plan import Plan, Request, Summary, TablePlan, unused
 from ppdm_dask.people.summaries import (
@@ -30,7 +29,7 @@ from ppdm_dask.people.summaries import (
 from ppdm_dask.planning.budget import CONVINCING, MOST_SHARE, share_for
 from ppdm_dask.planning.kinds import choose_kinds
 from ppdm_dask.planning.spelling import STRAY
-from ppdm_dask.privacy.sample import Sampled
+from ppdm_dask.privacy.curator import Curator
 from ppdm_dask.privacy.wall import Cells, Wall
 from ppdm_dask.synthesis.events import Events
 from ppdm_dask.synthesis.margins import find_categories, find_spikes
@@ -40,15 +39,27 @@ PLANNING_PEOPLE = 40_000  # More would change no choice.
 REPEATING = 0.1  # A table holds events if more than this part of the people have rows that differ.
 
 
-class Planned(NamedTuple):
+@dataclass(frozen=True)
+class Prepared:
+    """What becomes of each column: by the options and a wall's answers, or by the key."""
+
+    roles: Roles
     plan: Plan
-    kinds: list[Kind]  # Of the private columns of the table of people, not yet fitted.
-    left_out: dict[str, str]
+    kinds: list[Kind]  # Of the table of people: its private columns, and kept ones if drawn.
+
+    @property
+    def private(self) -> list[Kind]:
+        return [kind for kind in self.kinds if kind.name not in self.roles.keep]
+
+    def without(self, left_out: Mapping[str, str]) -> Prepared:
+        staying = [kind for kind in self.kinds if kind.name not in left_out]
+        return Prepared(self.roles.leaving_out(left_out), self.plan.without(left_out), staying)
 
 
-def make_plan(data: Request, sampled: Sampled, for_synthesis: bool = False) -> Planned:
-    """`for_synthesis`, kept columns get kinds too, and codes for "unknown" aren't added up."""
-    planner = _Planner(data, sampled, for_synthesis, set(data.owners))
+def prepare(data: Request, curator: Curator, for_synthesis: bool) -> Prepared:
+    """Synthesis draws kept columns too, finds events unasked, and adds up no code for "unknown"."""
+    curator = curator.thinned(PLANNING_PEOPLE / curator.people)
+    planner = _Planner(data, curator, for_synthesis, set(data.owners))
     plans = list(map(planner.plan, range(len(data.labels))))
     plan = Plan(tables=plans, follows_where=True)
     if data.as_of and not plan.has_time:
@@ -60,11 +71,13 @@ def make_plan(data: Request, sampled: Sampled, for_synthesis: bool = False) -> P
     kinds = [planner.kinds[name] for name in data.roles.private if name not in planner.left_out]
     as_is = {name for table in plans for name in table.as_is}
     made = [_pinned(kind, data) for table in plans for kind in table.made()]
+    made = made if for_synthesis else list(map(_plain, made))
     check_all_match(
         data.pins.kinds, [*data.roles.private, *(k.name for k in made)], "private column"
     )
     kept = [planner.kinds[name] for name in data.roles.keep if for_synthesis]
-    return Planned(plan, [*(k for k in kinds if k.name in as_is), *made, *kept], planner.left_out)
+    kinds = [*(kind for kind in kinds if kind.name in as_is), *made, *kept]
+    return Prepared(data.roles.leaving_out(planner.left_out), plan, kinds)
 
 
 def drawn_together(plan: Plan, variables: Sequence[Variable]) -> list[Events]:
@@ -89,7 +102,7 @@ def drawn_together(plan: Plan, variables: Sequence[Variable]) -> list[Events]:
 @dataclass
 class _Planner:
     data: Request
-    sampled: Sampled
+    curator: Curator
     for_synthesis: bool
     taken: set[str]  # Names.
 
@@ -100,7 +113,7 @@ class _Planner:
     def plan(self, number: int) -> TablePlan:
         data, roles = self.data, self.data.roles
         columns = data.among(number, [*roles.private, *roles.keep * self.for_synthesis])
-        wall = self.sampled.any_row(number, [*columns, *data.person])
+        wall = self.curator.any_row(number, [*columns, *data.person])
         # Whatever its type, a column that summaries are taken by is a category.
         splitters = {name: Category(name=name, pinned=True) for name in splitting(data.summaries)}
         unpinned = {name: kind for name, kind in splitters.items() if not data.pins.of(name)}
@@ -127,14 +140,14 @@ class _Planner:
     def _varying(self, number: int, columns: list[str]) -> set[str] | None:
         """The columns that differ between one person's rows; None unless the table holds events."""
         data = self.data
-        is_asked = any(map(self._asked, columns)) or (
-            len(data.labels) == 1 and (data.summaries is not None or data.as_of is not None)
-        )
+        if not (self.for_synthesis or data.reshapes):
+            return None
+        is_asked = any(map(self._asked, columns)) or (data.reshapes and len(data.labels) == 1)
         if is_asked and not data.person:
             raise InputError("Summaries need a column that tells people apart. Give --person.")
         if not (data.person and columns):
             return set() if is_asked else None
-        wall = self.sampled.varying(number, columns)
+        wall = self.curator.varying(number, columns)
         varies = [wall.numbers(Number(name=name)) for name in columns]
         repeats = Cells(sum(varies[1:], varies[0]) > 0, 2)
         [[single, repeating]], noise = wall.counts(
@@ -174,7 +187,7 @@ class _Planner:
                 self.left_out[kind.name] = f"another time, beside {time and time.name}"
         read = {kind.name: kind for kind in kinds if kind.name in specs}
         if time and self.data.as_of:
-            wall = self.sampled.any_row(number, [*read], time)
+            wall = self.curator.any_row(number, [*read], time)
         named = [n for n in read if n in splitters or "shares" in specs[n]]
         read |= _with_names(wall, [k for k in map(read.get, named) if isinstance(k, Category)])
         if self.for_synthesis:
@@ -276,3 +289,9 @@ def _pinned(kind: Kind, data: Request) -> Kind:
     if what_is(pinned) != what_is(kind):
         raise InputError(f"The summary {kind.name!r} is a {what_is(kind)}, and can't be {pinned}.")
     return pinned
+
+
+def _plain(kind: Kind) -> Kind:
+    """The papers' steps take a logarithm only where --column asks for one."""
+    is_unasked = isinstance(kind, Log) and not kind.pinned
+    return Number(name=kind.name, weight=kind.weight) if is_unasked else kind

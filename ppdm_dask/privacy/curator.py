@@ -1,12 +1,11 @@
-"""The sampled people's rows, and the ways to make a wall of them, with a row for each person.
+"""The curator holds the sampled people's rows, and has ways to make a wall of them.
 
-Each way makes a person's row from that person's own rows alone, by the code in `people/`.
+Each way makes one row for a person from that person's own rows alone, by the code in `people/`.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +24,7 @@ from ppdm_dask.people.person import Person
 from ppdm_dask.people.plan import Plan, Summary
 from ppdm_dask.people.sample import VARIES, Glance, Sample, draw, is_sampled, sample_of
 from ppdm_dask.people.summarising import Summariser, join_states
-from ppdm_dask.privacy.accountant import Accountant, Noiseless
+from ppdm_dask.privacy.accountant import Accountant
 from ppdm_dask.privacy.wall import Wall
 from ppdm_dask.sources import Block, Table
 from ppdm_dask.sources.views import Restricted
@@ -33,14 +32,17 @@ from ppdm_dask.summary import Array
 
 ROUGH_COUNT = 0.002  # Of the budget.
 LEVELS = 48
+MOST_CELLS, FEWEST_PEOPLE, MOST_PEOPLE = 10_000_000, 10_000, 250_000  # In the sample.
+MOST_WITH_EVENTS = 100_000  # Each brings many rows.
 LAST_EVENT = "\0last event"
 
 
 @dataclass(frozen=True, repr=False)
-class People:
-    """One row for each. `privacy.owner` opens what is private here."""
+class Walled:
+    """A row for each sampled person. `privacy.owner` opens what is private here."""
 
     wall: Wall
+    rate: float  # The chance that a person is in it.
     day: int  # That recency counts back from.
     _sample: Sample
     _unmatched: Array
@@ -48,7 +50,7 @@ class People:
 
 
 @dataclass(frozen=True, repr=False)
-class Sampled:
+class Curator:
     _data: Dataset
     _person: Person  # With this run's salt.
     _tables: Sequence[Table]  # With all rows of the sampled people.
@@ -59,29 +61,22 @@ class Sampled:
 
     @classmethod
     def take(
-        cls, data: Dataset, wanted: int, secret: Secret, accountant: Accountant, digests: bool
-    ) -> tuple[Sampled, list[Profile]]:
+        cls, data: Dataset, secret: Secret, accountant: Accountant, profiler: Profiler, fewest: int
+    ) -> tuple[Curator, list[Profile]]:
         """Each person is taken by their own hash, at a rate that follows from a noisy count.
 
         The same pass makes profiles of all rows of each table, for the owner and the ledger.
         """
         person, everyone = data.person.salted(secret), _count_roughly(data.census, accountant)
-        rate = min(wanted / max(everyone, 1), 1)
-        profiler = _with_digests if digests else Profiler()
-        tables, glances, profiles = _draw(data, data.roles.carried, person, rate, profiler)
-        sampled = cls(data, person, tables, glances, accountant, rate, max(everyone, 1) * rate)
-        return sampled, [profile for profile in profiles if profile]
+        rate = min(max(_wanted(data), fewest) / max(everyone, 1), 1)
+        tables, glances, profiles = _draw(data, person, rate, profiler)
+        curator = cls(data, person, tables, glances, accountant, rate, max(everyone, 1) * rate)
+        return curator, [profile for profile in profiles if profile]
 
-    @classmethod
-    def exact(cls, data: Dataset, wanted: int) -> Sampled:
-        rate = min(wanted / data.census.people, 1)
-        tables, glances, _ = _draw(data, [], data.person, rate, _nothing)
-        return cls(data, data.person, tables, glances, Noiseless(), rate, len(glances[0].people))
-
-    def counted(self, share: float) -> Sampled:
+    def counted(self, share: float) -> Curator:
         return replace(self, people=self.everyone().counted(share).people)
 
-    def thinned(self, part: float) -> Sampled:
+    def thinned(self, part: float) -> Curator:
         if part >= 1:
             return self
         rate, people = self.rate * part, self.people * part
@@ -109,13 +104,14 @@ class Sampled:
         varies = rows.select([VARIES + name for name in columns]).rename_columns(columns)
         return self._wall(varies if known is None else varies.filter(known))
 
-    def summarised(self, plan: Plan, find_day: Callable[[Wall], int]) -> People:
+    def summarised(self, plan: Plan, find_day: Callable[[Wall], int]) -> Walled:
         """As the plan has them. `find_day` is given the time of each person's last event."""
         data = self._data
         if not plan.reshapes:
             rows, hashes = self._glances[0].rows, self._glances[0].people
             rows = rows.select(dict.fromkeys([*plan.private, *data.roles.carried]))
-            return People(self._wall(rows), 0, Sample(rows, hashes, self.rate), np.zeros(1))
+            sample = Sample(rows, hashes, self.rate)
+            return Walled(self._wall(rows), self.rate, 0, sample, np.zeros(1))
         summarisers = Summariser.for_each(data, _timed(plan), self._person, data.roles.carried)
         summarisers = [replace(each, is_reproducible=True) for each in summarisers]
         states, days = zip(*map(_summarise, summarisers, self._tables, strict=True), strict=True)
@@ -128,28 +124,36 @@ class Sampled:
         for kind in (kind for table in plan.tables for kind in table.made()):
             apart = kind.split(apart) if isinstance(kind, Shares) else apart
         sample, all_days = Sample(rows, hashes, self.rate), days[0] if self.rate == 1 else None
-        return People(self._wall(apart), day or 0, sample, unmatched, all_days)
+        return Walled(self._wall(apart), self.rate, day or 0, sample, unmatched, all_days)
 
     def _wall(self, rows: pa.Table) -> Wall:
         return Wall(rows, self._accountant, self.people)
 
 
+def _wanted(data: Dataset) -> int:
+    has_events = data.person.columns and any(family_of(f.type) == "time" for f in data.schema)
+    width = max(len(data.roles.private) + len(data.roles.carried), 1)
+    most = MOST_WITH_EVENTS if has_events else MOST_PEOPLE
+    return int(np.clip(MOST_CELLS // width, FEWEST_PEOPLE, most))
+
+
 def _draw(
-    data: Dataset, carried: Sequence[str], person: Person, rate: float, also: Callable[[Block], Any]
-) -> tuple[Sequence[Table], Sequence[Sample], Sequence[Any]]:
-    """For each table: the same people's rows, a glance at them, and what `also` makes of it."""
-    drawn: list[tuple[Table, Sample, Any]] = []
+    data: Dataset, person: Person, rate: float, profiler: Profiler
+) -> tuple[Sequence[Table], Sequence[Sample], Sequence[Profile | None]]:
+    """For each table: the same people's rows, a glance at them, and a profile of all its rows."""
+    drawn: list[tuple[Table, Sample, Profile | None]] = []
     for number, table in enumerate(data.tables):
         private = data.among(number, data.roles.private)
         compared = [name for name in private if family_of(table.schema.field(name).type) != "other"]
-        glance = Glance(person, [*private, *data.among(number, carried)], compared)
+        carried = data.among(number, [*data.roles.carried, *profiler.digested])
+        glance = Glance(person, [*private, *carried], compared)
         if number:
             test = partial(_is_among, person, drawn[0][1].people)
         else:
             glance, test = replace(glance, rivals=data.rivals), partial(is_sampled, person, rate)
-        drawn.append(draw(table, glance, test, also, "Sampling"))
-    tables, glances, summaries = zip(*drawn, strict=True)
-    return tables, glances, summaries
+        drawn.append(draw(table, glance, test, profiler))
+    tables, glances, profiles = zip(*drawn, strict=True)
+    return tables, glances, profiles
 
 
 def _is_among(person: Person, people: Array, block: Block) -> Array:
@@ -179,14 +183,6 @@ def _summarise(summariser: Summariser, table: Table) -> tuple[States, dict[int, 
 
 def _states_and_days(each: Summariser, block: Block) -> tuple[States | None, dict[int, int] | None]:
     return each(block), each.window.tally(each.plan.time_kind, block) if each.plan.time else None
-
-
-def _nothing(block: Block) -> None:
-    return None
-
-
-def _with_digests(block: Block) -> Profile:
-    return Profiler(digested=block.table.column_names)(block)
 
 
 def _count_roughly(census: Census, accountant: Accountant) -> float:

@@ -1,8 +1,8 @@
-"""A row for every person, and not just a sample: one shuffle, of states and never of events."""
+"""All the rows that are released or linked. Summaries take one shuffle, of states, not events."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from ppdm_dask.engine.buckets import buckets_for, deal
 from ppdm_dask.errors import InputError
 from ppdm_dask.people.combiners import States
 from ppdm_dask.people.dataset import Dataset
+from ppdm_dask.people.person import Person
 from ppdm_dask.people.plan import Plan
 from ppdm_dask.people.summarising import Joined, Summariser, join_states
 from ppdm_dask.sources import Block, Table
@@ -27,7 +28,38 @@ _Bucket = tuple[int, int, tuple[pa.Table, Array]]  # Its number, a block's rows,
 
 
 @dataclass(frozen=True, repr=False)
-class Everyone:
+class Population:
+    """SOURCE's own rows or, if the plan reshapes them, one for each person."""
+
+    table: Table
+    person: Person
+    rows: int
+    people: int
+    day: int = 0  # That recency counts back from.
+    unmatched: Sequence[int] = (0,)  # For each table, how many of the people it lacks.
+
+    @classmethod
+    @contextmanager
+    def open(cls, data: Dataset, plan: Plan, carried: Sequence[str]) -> Iterator[Population]:
+        """Summarised people are kept on local disk or on the workers, until the block ends."""
+        if not plan.reshapes:
+            yield cls(data.source, data.person, data.census.rows, data.census.people)
+            return
+        shuffle, runner = PersonShuffle.of(data, plan, carried), data.source.runner
+        parcels, receive = shuffle.parcels(data), partial(shuffle.receive, _whole)
+        with runner.shuffled("Summarising", parcels, receive, shuffle.buckets) as buckets:
+            if not buckets:
+                timely = " on or before --as-of" if data.as_of else ""
+                raise InputError(
+                    f"{data.source.name} has no row{timely} with a value for {str(data.person)!r}."
+                )
+            rows, *unmatched = runner.reduce("Counting people", _counts, buckets).tolist()
+            table = _Shuffled(data, shuffle.schema(), buckets)
+            yield cls(table, replace(data.person, columns=()), rows, rows, shuffle.day, unmatched)
+
+
+@dataclass(frozen=True, repr=False)
+class PersonShuffle:
     """People go to buckets by their hash, and each bucket's states are combined and joined."""
 
     summarisers: Sequence[Summariser]
@@ -37,7 +69,7 @@ class Everyone:
     @classmethod
     def of(
         cls, data: Dataset, plan: Plan, carried: Sequence[str], day: int | None = None
-    ) -> Everyone:
+    ) -> PersonShuffle:
         """Takes a pass over the events' times, unless the day is given here or by the options."""
         summarisers = Summariser.for_each(data, plan, data.person, carried)
         size, census = 0.0, data.census
@@ -52,20 +84,6 @@ class Everyone:
         """The merged results of `visit` on each bucket's number and people."""
         receive = partial(self.receive, visit)
         return data.source.runner.shuffle(title, self.parcels(data), receive, self.buckets)
-
-    @contextmanager
-    def table(self, data: Dataset) -> Iterator[Table]:
-        """The people as a table, kept on local disk or on the workers until the block ends."""
-        runner, receive = data.source.runner, partial(self.receive, _whole)
-        with runner.shuffled("Summarising", self.parcels(data), receive, self.buckets) as handles:
-            if not handles:
-                raise no_people(data)
-            yield _Shuffled(data, self.schema(), handles)
-
-    def count(self, table: Table) -> tuple[int, list[int]]:
-        """The people of `table`, and how many of them each table lacks."""
-        rows, *unmatched = table.runner.reduce("Counting people", _counts, table.partitions())
-        return int(rows), [int(count) for count in unmatched]
 
     def schema(self) -> pa.Schema:
         states = [each.nobody() for each in self.summarisers]
@@ -95,13 +113,6 @@ class Everyone:
         upper = states["person"].to_numpy() >> np.uint64(32)
         buckets = (upper * np.uint64(self.buckets) >> np.uint64(32)).astype(np.intp)
         return {at: {number: tables} for at, tables in deal(states, buckets, self.buckets).items()}
-
-
-def no_people(data: Dataset) -> InputError:
-    timely = " on or before --as-of" if data.as_of else ""
-    return InputError(
-        f"{data.source.name} has no row{timely} with a value for {str(data.person)!r}."
-    )
 
 
 class _Shuffled(Table):
@@ -137,8 +148,8 @@ def _whole(_: int, joined: Joined) -> tuple[pa.Table, Array]:
     return joined.rows, joined.unmatched
 
 
-def _counts(partition: _Bucket) -> Array:
-    _, _, (table, unmatched) = partition
+def _counts(bucket: tuple[pa.Table, Array]) -> Array:
+    table, unmatched = bucket
     return np.append(len(table), unmatched)
 
 
