@@ -19,7 +19,7 @@ from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linalg.tall import by_rows, finite
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE
 from ppdm_dask.measures.tables import matrices, sampled
-from ppdm_dask.methods.fitting import Matrix, fit_step
+from ppdm_dask.methods.chain import Matrix, fit_step
 from ppdm_dask.methods.step import Inputs, Step
 from ppdm_dask.settings import checked
 from ppdm_dask.summary import Array

@@ -9,8 +9,7 @@ from ppdm_dask.columns import sketches
 from ppdm_dask.columns.kinds import Category
 from ppdm_dask.columns.profile import Profiler
 from ppdm_dask.keys.secret import Secret
-from ppdm_dask.people.census import Census
-from ppdm_dask.people.person import Person
+from ppdm_dask.people.person import Census, Person
 from tests.support.lakes import write
 from tests.support.processes import peak_bytes
 from tests.support.sources import open_source

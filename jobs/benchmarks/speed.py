@@ -286,8 +286,8 @@ def small(bench: Bench) -> None:
     bench.race(f"30,000 rows of {COLUMNS} columns", cases)
 
 
-def write_people(folder: Path, rows: int, files: int, texts: int) -> None:
-    """An identifier, eight numbers, and text columns with 3 to 3,000 values."""
+def write_people(folder: Path, rows: int, files: int, texts: int, dates: int = 0) -> None:
+    """An id, eight numbers and, with a tenth null, dates and texts of 3 to 3,000 values."""
     folder.mkdir()
     rng, size = np.random.default_rng(1), rows // files
     for index in range(files):
@@ -296,7 +296,11 @@ def write_people(folder: Path, rows: int, files: int, texts: int) -> None:
         columns |= {f"x{j}": rng.normal(kind * (j % 3), 1).round(2) for j in range(8)}
         for j, count in enumerate(np.geomspace(3, 3_000, texts).astype(int)):
             words = pa.array([f"value {number}" for number in range(count)])
-            columns[f"t{j}"] = words.take((rng.zipf(1.5, size) + kind) % count)
+            places = (rng.zipf(1.5, size) + kind) % count
+            columns[f"t{j}"] = words.take(pa.array(places, mask=rng.random(size) < 0.1))
+        for j in range(dates):
+            days = np.datetime64("2020-01-01") + 200 * kind + rng.integers(900, size=size)
+            columns[f"d{j}"] = pa.array(days, mask=rng.random(size) < 0.1)
         pq.write_table(pa.table(columns), folder / f"part-{index:05d}.parquet")
 
 
@@ -404,7 +408,9 @@ def shapes(bench: Bench) -> None:
     against_polars(bench, "one row group", bench.lake(f"one-group-{rows}", one_row_group))
     mixed = {
         "a survey of 62 text columns": bench.lake("survey", write_survey),
-        "8 text columns": bench.lake(f"text-{rows}", lambda at: write_people(at, rows // 10, 4, 8)),
+        "8 texts and 2 dates, with nulls": bench.lake(
+            f"text-{rows}", lambda at: write_people(at, rows // 4, 10, 8, 2)
+        ),
         "20,000 files": bench.lake("tiny", lambda at: write_people(at, 1_000_000, 20_000, 1)),
         "unique text, as private": bench.lake(
             f"ids-{rows}", lambda at: write_people(at, rows // 2, 2, 0)

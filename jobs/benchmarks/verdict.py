@@ -19,7 +19,7 @@ from linking import Analyst
 from sklearn.metrics import adjusted_rand_score
 
 from ppdm_dask import Job, RiskTooHigh, release
-from ppdm_dask.report.readme import errors, smallest
+from ppdm_dask.report.html import errors, smallest
 from ppdm_dask.report.verdict import verdict
 
 SEGMENTS = 100

@@ -6,7 +6,7 @@ import numpy as np
 
 from ppdm_dask.attacks.exposure import Exposure
 from ppdm_dask.attacks.known_rows import best_inverse
-from ppdm_dask.attacks.rates import CLOSE_ENOUGH, Rate, blind_guess, most_successful
+from ppdm_dask.attacks.targets import CLOSE_ENOUGH, Rate, blind_guess, most_successful
 from ppdm_dask.linalg.geometry import squared_distances
 from ppdm_dask.summary import Array
 

@@ -3,9 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ppdm_dask.attacks.exposure import Exposure, Guess, Map, Reidentification, Search, learn_maps
-from ppdm_dask.attacks.linkage import RecordLinkage
-from ppdm_dask.attacks.rates import Rate, most_successful, recovered
+from ppdm_dask.attacks.exposure import (
+    Exposure,
+    Guess,
+    Map,
+    RecordLinkage,
+    Reidentification,
+    Search,
+    learn_maps,
+)
+from ppdm_dask.attacks.targets import Rate, most_successful, recovered
 from ppdm_dask.summary import Array
 
 ROWS_KNOWN = (2, 5, 10, 20, 50, 100, 300)

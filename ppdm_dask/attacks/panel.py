@@ -11,9 +11,8 @@ from ppdm_dask.attacks.exposure import Exposure, Reidentification
 from ppdm_dask.attacks.homogeneity import Homogeneity
 from ppdm_dask.attacks.inference import Inference
 from ppdm_dask.attacks.known_rows import KnownRows
-from ppdm_dask.attacks.people import Targets
 from ppdm_dask.attacks.population import PopulationAttack
-from ppdm_dask.attacks.rates import Rate
+from ppdm_dask.attacks.targets import Rate, Targets
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.measures.quality import DEFAULT_SAMPLE

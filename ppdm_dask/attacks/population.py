@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppdm_dask.attacks.exposure import Exposure
-from ppdm_dask.attacks.rates import Rate, blind_guess, most_successful, recovered
+from ppdm_dask.attacks.targets import Rate, blind_guess, most_successful, recovered
 from ppdm_dask.linalg.qr import RFactor
 from ppdm_dask.summary import Array
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from ppdm_dask.columns.kinds import Kind, Number, StoredKind, Style
-from ppdm_dask.columns.kinds.log import exponential
+from ppdm_dask.columns.kinds.number import exponential
 from ppdm_dask.encoding import Encoding, choose_encoding
 from ppdm_dask.engine import connect
 from ppdm_dask.engine.progress import working

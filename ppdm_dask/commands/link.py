@@ -23,6 +23,7 @@ from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linking.by_pseudonym import link_by_pseudonym
 from ppdm_dask.linking.by_rule import link_by_rule
 from ppdm_dask.linking.labels import LABEL, Labels, Learning, Linked, Linker
+from ppdm_dask.linking.portraits import traits_of
 from ppdm_dask.location import Location, PathLike
 from ppdm_dask.mechanisms import Batch
 from ppdm_dask.mechanisms.recipe import Recipe
@@ -33,7 +34,6 @@ from ppdm_dask.people.identify import NO_PERSON
 from ppdm_dask.publish import staging_for
 from ppdm_dask.publish.output import Role, check_whole
 from ppdm_dask.report.model import OWNER_ONLY, Linkage
-from ppdm_dask.report.traits import traits_of
 from ppdm_dask.sources import SourceLike, Table, locate
 
 if TYPE_CHECKING:

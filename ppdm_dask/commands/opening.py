@@ -16,13 +16,11 @@ from ppdm_dask.keys.key import Key
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.location import Location
 from ppdm_dask.mechanisms.recipe import Recipe, lacking
-from ppdm_dask.people.abridging import abridged
-from ppdm_dask.people.census import Census
 from ppdm_dask.people.dataset import Dataset, join, schema_of
 from ppdm_dask.people.identify import plainly_named, who_is_a_person
-from ppdm_dask.people.person import Person
+from ppdm_dask.people.person import Census, Person
 from ppdm_dask.people.summaries import parse_summaries, splitting
-from ppdm_dask.people.typed import with_ids
+from ppdm_dask.people.views import abridged, with_ids
 from ppdm_dask.sources import Source, SourceLike, Table, locate
 
 

@@ -1,14 +1,19 @@
-"""The owner's files, key and reports: where they may lie, and writing the reports."""
+"""The owner's files, key and reports: where they may lie, and when they are written."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+from ppdm_dask.commands.opening import read_key
 from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import InputError, RunError, reporting_store_failures
 from ppdm_dask.job import Job
-from ppdm_dask.keys.ledger import SUFFIX
+from ppdm_dask.keys.key import Key, KeyTaken
+from ppdm_dask.keys.ledger import SUFFIX, Ledger
+from ppdm_dask.keys.secret import Secret
 from ppdm_dask.location import Location
+from ppdm_dask.mechanisms.recipe import Recipe
 from ppdm_dask.publish.output import check_outside_releases
 from ppdm_dask.report.html import page
 from ppdm_dask.report.model import Comparison, Linkage, Report
@@ -83,3 +88,43 @@ def _check_clear_of_ledgers(ledger: Location | None, places: Sequence[Location])
 
 def _looks_like(kind: re.Pattern[bytes], file: Location) -> bool:
     return file.is_file() and kind.match(file.read(START_BYTES)) is not None
+
+
+@dataclass(repr=False)
+class Keyring:
+    """The key of a release. A new one is saved only when its first batch is published."""
+
+    file: Location | None
+    secret: Secret
+    recipe: Recipe | None  # None if the key is new.
+    ledger: Ledger | None
+    may_be_saved: bool = False
+
+    @classmethod
+    @contextmanager
+    def open(cls, file: Location | None) -> Iterator[Keyring]:
+        if not file:
+            yield cls(None, Secret(), None, None)
+            return
+        secret, recipe = read_key(file) if file.exists() else (Secret(), None)
+        file.parent.clear_drafts()  # One may hold the secret, though the key was saved.
+        ledger = Ledger.beside(file, secret)
+        keyring = cls(file, secret, recipe, ledger, may_be_saved=bool(recipe))
+        try:
+            yield keyring
+        finally:
+            if not keyring.may_be_saved:
+                ledger.discard()
+
+    def save(self, recipe: Recipe) -> None:
+        """Once the key may exist, its ledger must stay, however the run ends."""
+        if self.file and not self.recipe:
+            self.may_be_saved = True
+            try:
+                Key(self.secret, recipe.model_dump()).write(self.file)
+            except KeyTaken:
+                self.may_be_saved = False
+                raise
+
+    def fingerprint(self, published: bool) -> str | None:
+        return self.secret.tag("key") if self.recipe or (self.file and published) else None

@@ -7,9 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ppdm_dask.commands.judging import Judge, Judgement, provenance
-from ppdm_dask.commands.keyring import Keyring
 from ppdm_dask.commands.opening import Located, dataset, settle
-from ppdm_dask.commands.owner import OwnerFiles, save
+from ppdm_dask.commands.owner import Keyring, OwnerFiles, save
 from ppdm_dask.engine import connect
 from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import InputError, RiskTooHigh, RunError, reporting_store_failures
@@ -23,8 +22,8 @@ from ppdm_dask.methods.chain import Chain
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.publish import staging_for
 from ppdm_dask.publish.staging import Staging
+from ppdm_dask.report.html import readme
 from ppdm_dask.report.model import Report
-from ppdm_dask.report.readme import readme
 from ppdm_dask.sources import SourceLike
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from ppdm_dask.columns.kinds import Kind, Number, StoredKind, Style
-from ppdm_dask.columns.kinds.blank import Blank
 from ppdm_dask.columns.kinds.kind import Categories, Encoder
+from ppdm_dask.columns.kinds.number import Blank
 from ppdm_dask.columns.roles import check_width
 from ppdm_dask.summary import Array, slabs
 

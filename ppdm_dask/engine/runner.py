@@ -13,8 +13,8 @@ import pyarrow as pa
 from dask.delayed import Delayed
 
 from ppdm_dask.engine.bags import Advance, added_up, bag_of, each, mapped, subtotals
+from ppdm_dask.engine.buckets import Spill
 from ppdm_dask.engine.progress import Progress, working
-from ppdm_dask.engine.spill import Spill
 from ppdm_dask.engine.threads import thread_pool
 from ppdm_dask.errors import RunError
 from ppdm_dask.summary import merge

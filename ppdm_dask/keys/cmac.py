@@ -10,7 +10,7 @@ BLOCK = 16
 
 
 def cmac(values: pa.LargeBinaryArray, key: bytes) -> Array:
-    """The 128-bit tags, as two 64-bit words a row."""
+    """AES-CMAC (NIST SP 800-38B) of each value, as two 64-bit words."""
     cipher = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
     for_full = _double(cipher.update(bytes(BLOCK)))
     for_padded = _double(for_full)

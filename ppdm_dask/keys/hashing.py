@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from ppdm_dask.arrow import TEXT_TYPES, coded, opaque, tolerantly, value_type, whole
 from ppdm_dask.keys.cmac import cmac
@@ -46,11 +45,9 @@ def mix(words: Array) -> Array:
 
 def position_hashes(positions: Array, secret: Secret) -> Array:
     """64 bits for each row number, which nobody without the secret can tell from random."""
-    cipher = Cipher(algorithms.AES(secret.value), modes.ECB()).encryptor()
     hashed = np.empty(len(positions), np.uint64)
     for rows in slabs(len(positions), 8):
-        blocks = np.stack([positions[rows]] * 2, axis=1, dtype="<u8", casting="unsafe")
-        hashed[rows] = np.frombuffer(cipher.update(blocks.data.cast("B")), "<u8")[::2]
+        hashed[rows] = secret.encrypt(positions[rows].repeat(2))[:, 0]
     return hashed
 
 

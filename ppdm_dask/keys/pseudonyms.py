@@ -5,12 +5,10 @@ followed by that hash encrypted under a mask that derives from the salt, in hexa
 """
 
 import binascii
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from ppdm_dask.arrow import whole
 from ppdm_dask.errors import InputError
@@ -38,28 +36,18 @@ class Pseudonyms:
     def make(self, identifiers: pa.ChunkedArray, salts: Array) -> pa.Array:
         """A missing identifier stays missing."""
         masked = self.hashes(identifiers) ^ self._mask(salts)
-        words = np.column_stack([salts, _through(self._cipher("outer").encryptor().update, masked)])
+        words = np.column_stack([salts, self.secret.derive("outer").encrypt(masked)])
         valid = whole(identifiers).is_valid().buffers()[1] if identifiers.null_count else None
         return to_hex(words, valid)
 
     def open(self, pseudonyms: pa.ChunkedArray) -> Array:
         """The hashes behind pseudonyms from any batches."""
         words = from_hex(pseudonyms, WORDS)
-        masked = _through(self._cipher("outer").decryptor().update, words[:, 1:])
+        masked = self.secret.derive("outer").decrypt(words[:, 1:])
         return masked ^ self._mask(words[:, 0])
 
     def _mask(self, salts: Array) -> Array:
-        return _through(self._cipher("mask").encryptor().update, salts.repeat(2))
-
-    def _cipher(self, purpose: str) -> Cipher[modes.ECB]:
-        # ECB is the bare block cipher: each row is one block.
-        return Cipher(algorithms.AES(self.secret.derive(purpose).value), modes.ECB())
-
-
-def draw_salts(secret: Secret, count: int) -> Array:
-    """From a cipher, as salts are published and must not show the order they were drawn in."""
-    stream = Cipher(algorithms.AES(secret.value), modes.CTR(bytes(16))).encryptor()
-    return np.frombuffer(stream.update(bytes(8 * count)), "<u8")
+        return self.secret.derive("mask").encrypt(salts.repeat(2))
 
 
 def to_hex(words: Array, valid: pa.Buffer | None = None) -> pa.Array:
@@ -82,5 +70,25 @@ def from_hex(texts: pa.ChunkedArray, words: int) -> Array:
         ) from None
 
 
-def _through(cipher: Callable[[bytes], bytes], words: Array) -> Array:
-    return np.frombuffer(cipher(words.tobytes()), "<u8").reshape(-1, 2)
+@dataclass(frozen=True, repr=False)
+class Tokens:
+    """They name drawn rows as pseudonyms name people, and stand for no person.
+
+    A token is its batch's number and its row's number, encrypted as one block, in hexadecimal.
+    """
+
+    secret: Secret
+
+    @classmethod
+    def of(cls, secret: Secret) -> Tokens:
+        return cls(secret.derive("tokens"))
+
+    def make(self, batch: int, rows: Array) -> pa.Array:
+        words = np.empty((len(rows), 2), "<u8")
+        words[:, 0], words[:, 1] = batch, rows
+        return to_hex(self.secret.encrypt(words))
+
+    def open(self, tokens: pa.ChunkedArray) -> tuple[Array, Array]:
+        """Each token's batch and row. Those of another key's token are random."""
+        batches, rows = self.secret.decrypt(from_hex(tokens, 2)).T
+        return batches, rows

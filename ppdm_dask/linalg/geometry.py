@@ -30,34 +30,22 @@ def nearest(
     )
     labels = np.empty(len(points), np.intp)
     for rows in slabs(len(points), max(weights.shape), min(MOST_SCORES // len(centres), SLAB_ROWS)):
-        if len(centres) < len(weights):
-            scores = points[rows].astype(weights.dtype, copy=False) @ weights[:-1]
-            scores += weights[-1]
-        else:  # A column of ones lets the product add the constants, which saves a sweep.
-            padded = np.ones((len(weights), rows.stop - rows.start), weights.dtype)
-            padded[:-1] = points[rows].T
-            scores = padded.T @ weights
-        np.argmin(scores, axis=1, out=labels[rows])
+        padded = np.ones((len(weights), rows.stop - rows.start), weights.dtype)
+        padded[:-1] = points[rows].T  # The last row of ones lets the product add the constants.
+        np.argmin(padded.T @ weights, axis=1, out=labels[rows])
     return labels
-
-
-def group_sums(points: Array, labels: Array, groups: int) -> Array:
-    if groups <= 32:
-        return (labels == np.arange(groups)[:, None]).astype(points.dtype) @ points
-    return np.stack([np.bincount(labels, column, groups) for column in points.T], axis=1)
 
 
 def group_means(points: Array, labels: Array, groups: int) -> Array:
     """Zero for a group with no rows."""
-    counts = np.bincount(labels, minlength=groups)
-    return group_sums(points, labels, groups) / np.maximum(counts, 1)[:, None]
+    sums = np.stack([np.bincount(labels, column, groups) for column in points.T], axis=1)
+    return sums / np.maximum(np.bincount(labels, minlength=groups), 1)[:, None]
 
 
 def scatter(points: Array, labels: Array) -> float:
     """The k-means cost: the sum of squared distances to each group's mean."""
     means = group_means(points, labels, labels.max() + 1)
-    pieces = slabs(*points.shape)
-    return float(sum(squared_norms(points[rows] - means[labels[rows]]).sum() for rows in pieces))
+    return float(squared_norms(points - means[labels]).sum())
 
 
 def frame_of(points: Array) -> tuple[Array, float]:
@@ -66,10 +54,7 @@ def frame_of(points: Array) -> tuple[Array, float]:
 
 
 def in_frame(points: Array, origin: Array, unit: float) -> Array:
-    result = np.empty(points.shape, np.float32, order="F")
-    for rows in slabs(*points.shape):
-        np.multiply(points[rows] - origin, 1 / unit, out=result[rows], casting="same_kind")
-    return result
+    return ((points - origin) * (1 / unit)).astype(np.float32, order="F")
 
 
 def some_rows(count: int, most: int, rng: np.random.Generator) -> Array:

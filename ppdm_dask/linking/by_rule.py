@@ -12,11 +12,10 @@ from ppdm_dask.engine.progress import working
 from ppdm_dask.errors import InputError
 from ppdm_dask.linking.checks import Likeness, check_learned, check_readable, count_cells
 from ppdm_dask.linking.columns import Column, columns_of
-from ppdm_dask.linking.examples import Labelled
+from ppdm_dask.linking.examples import Labelled, without_gaps
 from ppdm_dask.linking.labels import Labels, Learning, Linked, Linker, Segment
 from ppdm_dask.linking.learning import UNLABELLED, Trial, learn
 from ppdm_dask.linking.rules import Rule
-from ppdm_dask.linking.unlabelled import without_gaps
 from ppdm_dask.mechanisms import Batch
 from ppdm_dask.mechanisms.recipe import Recipe
 from ppdm_dask.people.dataset import Dataset

@@ -15,7 +15,7 @@ from ppdm_dask.errors import InputError, unknown
 from ppdm_dask.linking.portraits import ClusterTotals, total_by_cluster
 from ppdm_dask.location import Location
 from ppdm_dask.people.person import Person
-from ppdm_dask.people.typed import typed
+from ppdm_dask.people.views import typed
 from ppdm_dask.publish.output import Parts, restore_types, write_part
 from ppdm_dask.sources import Block, Table
 from ppdm_dask.summary import Array

@@ -15,8 +15,7 @@ from ppdm_dask.mechanisms.perturbation.perturbed import Perturbed
 from ppdm_dask.mechanisms.perturbation.rows import RealRows
 from ppdm_dask.mechanisms.perturbation.transform import measure_all
 from ppdm_dask.mechanisms.synthesis.synthetic import Synthetic
-from ppdm_dask.methods.chain import Chain, Method
-from ppdm_dask.methods.fitting import Matrix, fit_chain
+from ppdm_dask.methods.chain import Chain, Matrix, Method, fit_chain
 from ppdm_dask.methods.step import Inputs
 from ppdm_dask.people.dataset import Dataset
 

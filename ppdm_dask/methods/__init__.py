@@ -1,15 +1,11 @@
 """The steps. To add one, write its file and list it here."""
 
+from ppdm_dask.methods.baselines import PCA, Noise, Project, Rotate
 from ppdm_dask.methods.fuzzy import Fuzzy
+from ppdm_dask.methods.hybrid import SVD, Shear
 from ppdm_dask.methods.lu import LU
 from ppdm_dask.methods.microaggregate import Microaggregate
-from ppdm_dask.methods.noise import Noise
-from ppdm_dask.methods.pca import PCA
-from ppdm_dask.methods.project import Project
-from ppdm_dask.methods.rotate import Rotate
-from ppdm_dask.methods.shear import Shear
 from ppdm_dask.methods.step import Step
-from ppdm_dask.methods.svd import SVD
 from ppdm_dask.methods.synthesize import Encode, Synthesize
 
 STEPS: dict[str, type[Step]] = {

@@ -1,18 +1,21 @@
-"""Steps in a row, as `--method` names them."""
+"""Steps in a row, as `--method` names them, and the one loop that fits them to any rows."""
 
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
+import dask
 import numpy as np
 
 from ppdm_dask.errors import InputError
+from ppdm_dask.keys.secret import Secret
+from ppdm_dask.linalg.tall import reduce_rows
 from ppdm_dask.methods import FIRST_STEPS, STEPS, name_of
-from ppdm_dask.methods.step import Step
+from ppdm_dask.methods.step import Inputs, Step
 from ppdm_dask.settings import build
-from ppdm_dask.summary import Array
+from ppdm_dask.summary import Array, Summary, summarise
 
 Method = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 
@@ -75,3 +78,46 @@ def _describe(step: Step) -> str:
         if value != defaults[name]
     )
     return name_of(step) + (f":{changed}" if changed else "")
+
+
+class Rows(Protocol):
+    """What a step is fitted on."""
+
+    def sample(self) -> Array: ...
+
+    def summary(self, kind: type[Summary]) -> Any:
+        """Of all rows. For rows that aren't in memory, it takes a pass."""
+
+    def after(self, step: Step) -> Rows: ...
+
+
+@dataclass(frozen=True, repr=False)
+class Matrix:
+    """Rows in a NumPy or a Dask array, after some `steps`. Its sample is all of them."""
+
+    values: Any
+    secret: Secret
+    steps: tuple[Step, ...] = ()
+
+    def sample(self) -> Array:
+        return Chain(self.steps).apply(self.values, self.secret.rng("noise while fitting"))
+
+    def summary(self, kind: type[Summary]) -> Any:
+        rows = self.sample()
+        return reduce_rows(rows, kind) if dask.is_dask_collection(rows) else summarise(kind, rows)
+
+    def after(self, step: Step) -> Matrix:
+        return Matrix(self.values, self.secret, (*self.steps, step))
+
+
+def fit_step(step: Step, rows: Rows, inputs: Inputs, rng: np.random.Generator) -> None:
+    summary = rows.sample() if step.needs == "sample" else step.needs and rows.summary(step.needs)
+    step.learn(summary, inputs, rng)
+    step.restore(step.state())  # Exactly as a later run will find it in the key.
+
+
+def fit_chain(chain: Chain, rows: Rows, inputs: Inputs, secret: Secret) -> None:
+    """Fits each step on what the one before it puts out."""
+    for index, step in enumerate(chain.steps):
+        fit_step(step, rows, inputs, secret.rng("fit", index))
+        rows, inputs = rows.after(step), Inputs.named(step.output_names(inputs.names))

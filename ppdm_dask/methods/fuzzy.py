@@ -72,10 +72,8 @@ class Fuzzy(ColumnWise):
     def learn(self, summary: Moments, inputs: Inputs, rng: np.random.Generator) -> None:
         self.selected_ = inputs.select(self.columns)
         standard = SHAPES[self.shape][1]
-        shift, scale = (
-            summary.mean.copy(),
-            self.width * np.where(summary.deviation, summary.deviation, 1),
-        )
+        shift = summary.mean.copy()
+        scale = self.width * np.where(summary.deviation, summary.deviation, 1)
         values = np.tile(np.array(list(standard.values()), float)[:, None], len(shift))
         for column, given in (self.parameters or {}).items():
             at = inputs.select([column])

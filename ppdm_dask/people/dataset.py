@@ -14,11 +14,10 @@ from ppdm_dask.columns.kinds import Kind
 from ppdm_dask.columns.pins import Pins
 from ppdm_dask.columns.roles import Roles
 from ppdm_dask.errors import InputError
-from ppdm_dask.people.census import Census
 from ppdm_dask.people.days import Window, last_day
-from ppdm_dask.people.person import Person
+from ppdm_dask.people.person import Census, Person
 from ppdm_dask.people.plan import Plan, Request, unused
-from ppdm_dask.people.typed import typed
+from ppdm_dask.people.views import typed
 from ppdm_dask.sources import Table
 from ppdm_dask.sources.views import Renamed
 from ppdm_dask.summary import merge

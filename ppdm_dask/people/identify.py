@@ -13,8 +13,7 @@ from ppdm_dask.columns import names
 from ppdm_dask.columns.values import as_text, family_of
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.secret import Secret
-from ppdm_dask.people.census import Census
-from ppdm_dask.people.person import Person
+from ppdm_dask.people.person import Census, Person
 from ppdm_dask.shapes import SHAPES, shapes
 from ppdm_dask.sources import Block, Table
 

@@ -1,18 +1,23 @@
-"""The unit of privacy."""
+"""The unit of privacy, and a count of the people in a table."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ppdm_dask.arrow import coded, whole
+from ppdm_dask.columns.sketches import Distinct
 from ppdm_dask.keys.cmac import cmac
 from ppdm_dask.keys.hashing import as_bytes, folded, mix, position_hashes
 from ppdm_dask.keys.secret import Secret
-from ppdm_dask.sources import Block
-from ppdm_dask.summary import Array
+from ppdm_dask.sources import Block, Table
+from ppdm_dask.summary import Array, merge
+
+PLACEHOLDER_SHARE = 0.05  # Of all rows. An id with more, among many people, is hardly a person.
+ROWS_GLANCED_AT = 2_000  # In each block, to find such an id.
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,10 +69,8 @@ class Person:
             hashed = cmac(spelled, self.secret.derive("text").value)[:, 0].copy()
             known = ~_is_blank(array)
             if places is not None:
-                hashed, known = (
-                    np.append(hashed, np.uint64(0))[places],
-                    np.append(known, False)[places],
-                )
+                hashed = np.append(hashed, np.uint64(0))[places]
+                known = np.append(known, False)[places]
         if known is None or known.all():
             return hashed, None
         hashed[~known] = 0
@@ -79,3 +82,63 @@ def _is_blank(ids: pa.Array) -> Array:
     if pa.types.is_string(ids.type):
         blank = pc.or_kleene(blank, pc.equal(pc.ascii_trim_whitespace(ids), ""))
     return np.asarray(blank.to_numpy(zero_copy_only=False))
+
+
+@dataclass(frozen=True, repr=False)
+class Census:
+    """From a pass over the id columns alone."""
+
+    rows: int
+    anonymous: int = 0  # Rows with no id.
+    lowest: Distinct | None = None  # The lowest hashes of ids. None if each row is a person.
+    busiest: Counter[int] | None = None  # Roughly, the rows of the people who have very many.
+
+    @classmethod
+    def take(cls, table: Table, person: Person) -> Census:
+        if not person.columns:
+            return cls(table.count_rows())
+        return table.reduce("Counting people", person.columns, partial(cls.of, person)) or cls(0)
+
+    @classmethod
+    def of(cls, person: Person, block: Block) -> Census:
+        hashed, known = person.identify(block.table)
+        ids = hashed if known is None else hashed[known]
+        return cls(len(hashed), len(hashed) - len(ids), Distinct.of(ids), _busiest(ids))
+
+    def __add__(self, other: Census) -> Census:
+        busiest = ((self.busiest or Counter()) + (other.busiest or Counter())).most_common(100)
+        anonymous, lowest = self.anonymous + other.anonymous, merge([self.lowest, other.lowest])
+        return Census(self.rows + other.rows, anonymous, lowest, Counter(dict(busiest)))
+
+    @property
+    def people(self) -> int:
+        """With each row that has no id. Beyond 16,000 it is an estimate, within about 1%."""
+        return min(self.lowest.count + self.anonymous, self.rows) if self.lowest else self.rows
+
+    @property
+    def identified(self) -> int:
+        """The people who have an id."""
+        return max(self.people - self.anonymous, 0)
+
+    @property
+    def rows_per_person(self) -> float:
+        """1 unless the difference is beyond the error of the estimate."""
+        ratio = self.rows / max(self.people, 1)
+        return ratio if ratio > 1.03 or (self.lowest and self.lowest.is_exact) else 1.0
+
+    @property
+    def rows_per_id(self) -> float:
+        return (self.rows - self.anonymous) / max(self.identified, 1)
+
+    @property
+    def placeholder_rows(self) -> int:
+        """Roughly, the rows of ids such as 0 or "guest", which stand for many people."""
+        least = max(PLACEHOLDER_SHARE * self.rows, 20 * self.rows_per_person)
+        return sum(rows for rows in (self.busiest or {}).values() if rows > least)
+
+
+def _busiest(people: Array) -> Counter[int]:
+    step = len(people) // ROWS_GLANCED_AT | 1
+    hashed, counts = np.unique_counts(people[::step])
+    busy = (counts > counts.sum() / 100) & (counts > 1)
+    return Counter(dict(zip(hashed[busy].tolist(), (counts[busy] * step).tolist(), strict=True)))

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from ppdm_dask.arrow import value_type
 from ppdm_dask.columns import names
-from ppdm_dask.columns.codes import find_codes
 from ppdm_dask.columns.kinds import Category, Date, Kind, Log, Number, Shares
 from ppdm_dask.columns.kinds.category import MOST_NAMED
 from ppdm_dask.columns.pins import Pins, check_all_match
 from ppdm_dask.columns.roles import NOTHING_TO_NAME, Roles
+from ppdm_dask.columns.strays import find_codes
 from ppdm_dask.errors import InputError, unknown
 from ppdm_dask.people.plan import Plan, Request, Summary, TablePlan, unused
 from ppdm_dask.people.summaries import (

@@ -12,7 +12,6 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import ArrayLike
 
 from ppdm_dask.errors import InputError
@@ -111,9 +110,7 @@ class Accountant:
 
     def uniform(self, purpose: str, count: int) -> Array:
         """Unpredictable numbers in (0, 1], from AES in counter mode. Use each purpose once."""
-        key = self._secret.derive("uniform", self.batch, purpose).value
-        stream = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor()
-        return (np.frombuffer(stream.update(bytes(8 * count)), "<u8") + 0.5) / 2.0**64
+        return (self._secret.derive("uniform", self.batch, purpose).words(count) + 0.5) / 2.0**64
 
     def rng(self, purpose: str) -> np.random.Generator:
         """For randomness that could be published without harm."""

@@ -16,11 +16,10 @@ from ppdm_dask.columns.profile import Profile, Profiler
 from ppdm_dask.columns.sketches import SMALLEST_HASHES
 from ppdm_dask.columns.values import family_of
 from ppdm_dask.keys.secret import Secret
-from ppdm_dask.people.census import Census
 from ppdm_dask.people.combiners import States
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.days import Window
-from ppdm_dask.people.person import Person
+from ppdm_dask.people.person import Census, Person
 from ppdm_dask.people.plan import Plan, Summary
 from ppdm_dask.people.sample import VARIES, Glance, Sample, draw, is_sampled, sample_of
 from ppdm_dask.people.summarising import Summariser, join_states

@@ -12,9 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppdm_dask.columns.bits import as_bits, tabulate
 from ppdm_dask.columns.kinds import Number
-from ppdm_dask.columns.values import FEWEST_TO_NAME, as_text
+from ppdm_dask.columns.values import FEWEST_TO_NAME, as_bits, as_text, tabulate
 from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.linalg.geometry import squared_norms
 from ppdm_dask.privacy.accountant import Accountant, Noiseless

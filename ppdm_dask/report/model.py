@@ -5,13 +5,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ppdm_dask.linking.labels import Segment
-from ppdm_dask.linking.portraits import Portrait
+from ppdm_dask.linking.portraits import Portrait, Trait
 from ppdm_dask.measures import Distortion, Quality
 from ppdm_dask.measures.fidelity import Fidelity
 from ppdm_dask.mechanisms.description import Column, People
 from ppdm_dask.mechanisms.guarantee import Privacy, Risk
 from ppdm_dask.report.picture import Picture
-from ppdm_dask.report.traits import Trait
 
 OWNER_ONLY = (
     "For the data's owner only: these labels and descriptions are made from the real rows, and no "

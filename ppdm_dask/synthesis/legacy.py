@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ppdm_dask.arrow import whole
 from ppdm_dask.columns.kinds import Category, Kind, Log, Number, Shares
-from ppdm_dask.columns.kinds.log import exponential
+from ppdm_dask.columns.kinds.number import exponential
 from ppdm_dask.encoding.encoding import Encoding
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.linalg.geometry import nearest

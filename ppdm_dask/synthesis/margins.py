@@ -2,20 +2,20 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow.types import is_temporal
 
-from ppdm_dask.columns.codes import conventional
 from ppdm_dask.columns.kinds import Number
+from ppdm_dask.columns.strays import conventional
 from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.privacy.hidden import Hidden
 from ppdm_dask.privacy.wall import Cells, Wall
 from ppdm_dask.summary import Array
 from ppdm_dask.synthesis.denoising import BESIDE, EXPECTED, FAR_FETCHED
 from ppdm_dask.synthesis.histogram import Histogram, is_among
-from ppdm_dask.synthesis.naming import Categories, count_values, more_numbers, more_values
 from ppdm_dask.synthesis.outlines import Numbers, add_tails, outline, zoom
 
 # What each question takes, of one column's share. Zooms and decimals seldom need all of theirs.
@@ -25,6 +25,8 @@ LUMPY = 0.2  # With this many at spikes for each person in a bin, there may be m
 LARGE_SPIKE = 0.15  # Of the people. If the noise would hide even that, no number is named.
 STEPS = {False: 10.0 ** -np.arange(5), True: np.array([86_400.0, 3_600, 60, 1])}  # True for times.
 STRAY = 0.02  # The part of a column that may have more decimals than the rest.
+
+MOST_NAMED = 1_000
 
 
 def find_categories(
@@ -136,3 +138,47 @@ def _coarsest(column: Numbers, steps: Array, found: Histogram) -> Cells:
     cells = Hidden.first_true([(abs(r - np.rint(r)) < 1e-3) & (r > 0.5) for r in ratios])
     is_spread = ~(is_among(column.values, found.spikes) | np.isnan(column.values))
     return Cells(cells.where(is_spread, -1), len(steps) + 1)
+
+
+class Categories(NamedTuple):
+    values: pa.Array
+    counts: Array  # Of each value, of all others, and of null.
+    sigma: float
+
+
+def more_values(wall: Wall, named: Mapping[str, pa.Array], share: float) -> dict[str, pa.Array]:
+    """Each column's `named` values, and the commonest of its others.
+
+    Only people with another value are counted. Few are so in many columns, so each asking finds
+    rarer values than the last.
+    """
+    if not named:
+        return {}
+    others = [wall.places(name, values) == len(values) for name, values in named.items()]
+    more = {}
+    for name, found in zip(named, wall.values("values", list(named), others, share), strict=True):
+        commonest = np.argsort(-found.counts, kind="stable")[: MOST_NAMED - len(named[name])]
+        more[name] = pa.concat_arrays([named[name], found.values.take(commonest)])
+    return more
+
+
+def more_numbers(
+    wall: Wall, named: Mapping[str, tuple[Hidden, Array]], share: float
+) -> dict[str, Array]:
+    """The same for columns of numbers, each with those that are named."""
+    if not named:
+        return {}
+    others = [~is_among(numbers, values) for numbers, values in named.values()]
+    found = wall.values("numbers", [numbers for numbers, _ in named.values()], others, share)
+    return {
+        name: np.union1d(values, own.values.take(np.argsort(-own.counts)[:MOST_NAMED]))
+        for (name, (_, values)), own in zip(named.items(), found, strict=True)
+    }
+
+
+def count_values(wall: Wall, named: Mapping[str, pa.Array], share: float) -> dict[str, Categories]:
+    if not named:
+        return {}
+    asked = [Cells(wall.places(name, values), len(values) + 2) for name, values in named.items()]
+    answers, sigma = wall.counts("totals", asked, share)
+    return {n: Categories(named[n], own, sigma) for n, own in zip(named, answers, strict=True)}

@@ -16,8 +16,8 @@ from ppdm_dask.privacy.wall import Cells, Wall
 from ppdm_dask.summary import Array
 from ppdm_dask.synthesis.denoising import EXPECTED, UNEXPECTED
 from ppdm_dask.synthesis.histogram import Histogram, is_among
+from ppdm_dask.synthesis.margins import Categories
 from ppdm_dask.synthesis.model import Curve
-from ppdm_dask.synthesis.naming import Categories
 from ppdm_dask.synthesis.outlines import Numbers
 
 MOST_STATES = 48  # Rarer values share the last, and so go with no other column.

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from ppdm_dask import Fuzzy, Microaggregate, Rotate, Shear, audit
-from ppdm_dask.attacks import exposure, homogeneity, linkage
-from ppdm_dask.attacks.rates import Rate
+from ppdm_dask.attacks import exposure, homogeneity
+from ppdm_dask.attacks.targets import Rate
 from tests.support.reference import linkage_scores
 from tests.support.tables import blobs, z_scores
 
@@ -25,8 +25,8 @@ def test_the_pruned_search_equals_looking_at_every_row(seed, noise, combinations
     kept, targets = rng.integers(combinations, size=300), np.arange(0, 300, 3)
     guesses = released[targets] + (noise * rng.normal(size=(100, 3))).round(1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(linkage, "CHUNK", 16)
-        scores = linkage.RecordLinkage(released, kept, lambda rows: rows).scores(guesses, targets)
+        patch.setattr(exposure, "CHUNK", 16)
+        scores = exposure.RecordLinkage(released, kept, lambda rows: rows).scores(guesses, targets)
     np.testing.assert_allclose(scores, linkage_scores(guesses, released, targets, kept))
 
 

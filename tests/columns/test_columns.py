@@ -10,7 +10,7 @@ import pytest
 
 from ppdm_dask import InputError, inspect, release
 from ppdm_dask.columns.names import is_id
-from ppdm_dask.columns.wild import Bounds
+from ppdm_dask.columns.strays import Bounds
 from tests.support.tables import anyway, contents, grouped, read, save, z_scores
 
 UNCHANGED = "shear:low=0,high=0"

@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 
 from ppdm_dask import InputError, Job, cluster, link, release
 from ppdm_dask.measures.algorithms import choose_clusters
-from ppdm_dask.report.readme import readme
+from ppdm_dask.report.html import readme
 from tests.support.tables import grouped, read, save, z_scores
 
 pytestmark = pytest.mark.judging("brief")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ppdm_dask.columns.sketches import Distinct
 from ppdm_dask.keys.cmac import cmac
 from ppdm_dask.keys.hashing import hashes, row_hashes
-from ppdm_dask.keys.pseudonyms import Pseudonyms, draw_salts
+from ppdm_dask.keys.pseudonyms import Pseudonyms
 from ppdm_dask.keys.secret import Secret
 
 
@@ -25,7 +25,7 @@ def test_cmac_matches_openssl(values, key):
 
 def test_pseudonyms_differ_by_batch_and_key_and_open_to_the_same_hash():
     ids, secret = pa.chunked_array([[7, 8, None]]), Secret()
-    salts = [draw_salts(Secret(), 3) for _ in range(2)]
+    salts = [Secret().words(3) for _ in range(2)]
     monday, tuesday = (Pseudonyms(secret).make(ids, each) for each in salts)
     assert monday[2].as_py() is None
     assert monday[0].as_py()[16:] != tuesday[0].as_py()[16:]

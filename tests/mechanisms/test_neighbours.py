@@ -24,15 +24,14 @@ import pytest
 
 import ppdm_dask
 from ppdm_dask import Job, RiskTooHigh, RunError, release
-from ppdm_dask.columns.wild import Bounds
+from ppdm_dask.columns.strays import Bounds
 from ppdm_dask.engine import Runner
 from ppdm_dask.keys.hashing import position_hashes
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.mechanisms.synthesis.account import Account
 from ppdm_dask.mechanisms.synthesis.drawing import PartWriter
 from ppdm_dask.mechanisms.synthesis.synthetic import Synthetic
-from ppdm_dask.people.census import Census
-from ppdm_dask.people.person import Person
+from ppdm_dask.people.person import Census, Person
 from ppdm_dask.privacy.curator import _count_roughly
 from ppdm_dask.privacy.wall import Wall
 from ppdm_dask.sources.memory import InMemory

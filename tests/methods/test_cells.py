@@ -4,8 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppdm_dask.methods.cells import MOST_GROUPS, Counts, cell_ids, groups_of
-from ppdm_dask.methods.moves import Moves
+from ppdm_dask.methods.cells import MOST_GROUPS, Counts, Moves, cell_ids, groups_of
 
 
 def ids(groups, kept):

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from ppdm_dask.arrow import plain
 from ppdm_dask.engine import Runner
-from ppdm_dask.people.typed import typed
+from ppdm_dask.people.views import typed
 from ppdm_dask.sources import locate
 
 

@@ -4,12 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from ppdm_dask.columns.kinds.category import Category
+from ppdm_dask.columns.kinds.category import Category, Shares
 from ppdm_dask.columns.kinds.date import Date
 from ppdm_dask.columns.kinds.kind import Kind, Style
-from ppdm_dask.columns.kinds.log import Log
-from ppdm_dask.columns.kinds.number import AS_TEXT, Number
-from ppdm_dask.columns.kinds.shares import Shares
+from ppdm_dask.columns.kinds.number import AS_TEXT, Log, Number
 
 __all__ = ["KINDS", "Category", "Date", "Kind", "Log", "Number", "Shares", "StoredKind", "Style"]
 

@@ -1,12 +1,14 @@
-"""A category, one-hot or as its rank."""
+"""A category, one-hot or as its rank, and how a person's rows divide among its values."""
 
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from ppdm_dask.arrow import whole
 from ppdm_dask.columns.kinds.kind import Encoder, Kind, Style
 from ppdm_dask.columns.values import as_text, family_of
 from ppdm_dask.shapes import respelled
@@ -91,3 +93,55 @@ class Category(Kind, frozen=True):
 
 def _encode(points: Array, places: Array, out: Array) -> None:
     points.take(places, axis=1, out=out, mode="clip")
+
+
+class Shares(Category, frozen=True):
+    """Only a summary makes these. They are encoded as the mean of a person's one-hot rows."""
+
+    kind: str = "shares"
+
+    parameters: ClassVar[tuple[str, ...]] = ("weight",)
+
+    @property
+    def parts(self) -> list[str]:
+        """In a released table, each share is a column of its own."""
+        return self.names(Style("onehot", True))
+
+    def split(self, table: pa.Table) -> pa.Table:
+        for name, shares in zip(self.parts, self.read(table[self.name]).T, strict=False):
+            table = table.append_column(name, pa.array(shares))
+        return table.drop_columns(self.name)
+
+    def column(self, table: pa.Table) -> pa.ChunkedArray:
+        if self.name in table.column_names:
+            return table[self.name]
+        shares = np.zeros((len(table), len(self.shares)))
+        for at, name in enumerate(self.parts):
+            shares[:, at] = table[name].to_numpy()
+        return pa.chunked_array(
+            [pa.FixedSizeListArray.from_arrays(shares.ravel(), len(self.shares))]
+        )
+
+    def accepts(self, declared: pa.DataType) -> bool:
+        return bool(pa.types.is_fixed_size_list(declared))
+
+    def read(self, column: pa.ChunkedArray) -> Array:
+        """A row for each person, and a column for each named value and the pool."""
+        return np.asarray(whole(column).flatten()).reshape(-1, len(self.shares))
+
+    def values(self, column: pa.ChunkedArray) -> Array:
+        shares = self.read(column)
+        return np.where(np.isnan(shares), self.shares, shares)
+
+    def names(self, style: Style) -> list[str]:
+        return super().names(style._replace(categories="onehot"))
+
+    def encoder(self, style: Style) -> Encoder:
+        return partial(_mix, self.points(style))
+
+    def _indicators(self, style: Style) -> Array:
+        return super()._indicators(style._replace(categories="onehot"))
+
+
+def _mix(points: Array, shares: Array, out: Array) -> None:
+    np.matmul(points, shares.T, out=out)

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import field_validator
 
-from ppdm_dask.columns.codes import whole_days
 from ppdm_dask.columns.kinds.number import Number
+from ppdm_dask.columns.strays import whole_days
 from ppdm_dask.columns.values import DAY, family_of
 from ppdm_dask.summary import Array
 from ppdm_dask.text import UNIX_TIME, parse_dates, unix_seconds

@@ -1,6 +1,8 @@
-"""A number, as a z-score."""
+"""A number, as a z-score of itself or of its logarithm, and an indicator of its blanks."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -8,10 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import field_validator
 
-from ppdm_dask.columns.codes import Range, is_code, is_far_code
-from ppdm_dask.columns.kinds.kind import Kind, Style
+from ppdm_dask.columns.kinds.kind import Encoder, Kind, Style
+from ppdm_dask.columns.strays import Bounds, Range, is_code, is_far_code
 from ppdm_dask.columns.values import as_text, family_of, numbers
-from ppdm_dask.columns.wild import Bounds
 from ppdm_dask.settings import Lowercase
 from ppdm_dask.shapes import PATTERNS, read_numbers
 from ppdm_dask.summary import Array, Moments
@@ -178,3 +179,73 @@ class Number(Kind, frozen=True):
         if self.usual and (far := is_far_code(values, self.usual, self.is_time)).any():
             values = np.where(far, np.nan, values)
         return np.where(self.is_code(values), np.nan, values) if self.missing else values
+
+
+class Log(Number, frozen=True):
+    """A skewed amount."""
+
+    kind: str = "log"
+    unit: float = 1.0  # Nearer to zero than this the logarithm is a line, so it takes any sign.
+
+    def transform(self, values: Array) -> Array:
+        return logarithm(values, self.unit)
+
+    def adapted(self, sample: pa.ChunkedArray) -> Self:
+        return self.but(unit=choose_log_unit(self.read(sample).astype(float)))
+
+
+def logarithm(values: Array, unit: float) -> Array:
+    """A logarithm well above `unit`, a straight line through zero, and odd for refunds."""
+    with np.errstate(over="ignore"):
+        return np.asarray(np.arcsinh(values / unit))
+
+
+def exponential(values: Array, unit: float) -> Array:
+    """The inverse of `logarithm`."""
+    return np.asarray(np.sinh(values) * unit)
+
+
+def choose_log_unit(values: Array) -> float:
+    """The power of two under a tenth of the sizes that aren't zero."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return 2.0 ** math.floor(math.log2(np.quantile(sizes, 0.1))) if len(sizes) else 1.0
+
+
+class Blank(Kind, frozen=True):
+    """An encoding adds this beside a number that is often blank."""
+
+    kind: str = "category"
+    of: Number
+
+    @classmethod
+    def beside(cls, number: Number) -> Blank:
+        return cls(name=f"{number.name}=(missing)", of=number)
+
+    def column(self, table: pa.Table) -> pa.ChunkedArray:
+        return table[self.of.name]
+
+    def accepts(self, declared: pa.DataType) -> bool:
+        return self.of.accepts(declared)
+
+    def read(self, column: pa.ChunkedArray) -> Array:
+        return np.asarray(np.isnan(self.of.but(usual=None, missing=[]).read(column)))
+
+    def values(self, column: pa.ChunkedArray) -> Array:
+        return self.read(column)
+
+    @property
+    def varies(self) -> bool:
+        return True
+
+    def units(self, style: Style) -> tuple[Array, Array]:
+        """Standardised, its variance is the share of blanks, and the number's is the rest."""
+        share = self.of.blank
+        shift, scale = (share, (1 - share) ** 0.5) if style.standardize else (0.0, 1.0)
+        return np.array([shift]), np.array([scale / self.of.weight])
+
+    def encoder(self, style: Style) -> Encoder:
+        return partial(_encode, *self.units(style))
+
+
+def _encode(shift: Array, scale: Array, blanks: Array, out: Array) -> None:
+    out[0] = (blanks - shift) / scale

@@ -6,7 +6,7 @@ import numpy as np
 
 from ppdm_dask.columns.kinds import Category, Kind, Number, Shares
 from ppdm_dask.columns.profile import Profile
-from ppdm_dask.columns.wild import WILD_SHARE
+from ppdm_dask.columns.strays import WILD_SHARE
 from ppdm_dask.encoding import Encoding
 from ppdm_dask.errors import InputError
 from ppdm_dask.mechanisms.description import Column, Tallies

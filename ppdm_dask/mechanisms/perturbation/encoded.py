@@ -10,8 +10,7 @@ from ppdm_dask.encoding.collection import Encoded, encoded, summary_of
 from ppdm_dask.engine.bags import mapped
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.mechanisms.perturbation.rows import RealRows
-from ppdm_dask.methods.chain import Chain
-from ppdm_dask.methods.fitting import Matrix
+from ppdm_dask.methods.chain import Chain, Matrix
 from ppdm_dask.methods.step import Step
 from ppdm_dask.summary import Array, Summary
 

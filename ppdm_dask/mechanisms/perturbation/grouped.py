@@ -19,19 +19,13 @@ from ppdm_dask.engine.bags import mapped
 from ppdm_dask.errors import InputError
 from ppdm_dask.keys.hashing import row_hashes
 from ppdm_dask.mechanisms.guarantee import Guarantee, Privacy, for_each, in_a_hundred
-from ppdm_dask.mechanisms.perturbation.gate import (
-    among,
-    people_needed,
-    refusal,
-    risk_of,
-)
+from ppdm_dask.mechanisms.perturbation.gate import among, people_needed, refusal, risk_of
 from ppdm_dask.mechanisms.perturbation.perturbed import Perturbed
 from ppdm_dask.mechanisms.perturbation.transform import Measured, Released, Rng, Transform
 from ppdm_dask.mechanisms.perturbation.writer import Writer
 from ppdm_dask.methods import Microaggregate
-from ppdm_dask.methods.cells import MOST_CELLS, Counts, cell_ids, groups_of
+from ppdm_dask.methods.cells import MOST_CELLS, Counts, Moves, cell_ids, groups_of
 from ppdm_dask.methods.chain import Chain
-from ppdm_dask.methods.moves import Moves
 from ppdm_dask.people.person import Person
 from ppdm_dask.publish.output import Parts
 from ppdm_dask.sources import Block
@@ -157,11 +151,8 @@ class Grouped(Perturbed):
                 yield kind.name, np.where(codes < len(kind.named), codes, -1)
             elif isinstance(kind, Number) and kind.varies:
                 values = kind.read(column)
-                missing, low, high = (
-                    np.isnan(values),
-                    np.fmin.reduce(values),
-                    np.fmax.reduce(values),
-                )
+                missing = np.isnan(values)
+                low, high = np.fmin.reduce(values), np.fmax.reduce(values)
                 if (missing | (values == low) | (values == high)).all():
                     yield kind.name, np.where(missing, -1, values == high)
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ppdm_dask.arrow import coded
 from ppdm_dask.attacks import Audit
 from ppdm_dask.attacks.exposure import Exposure
-from ppdm_dask.attacks.people import Targets
+from ppdm_dask.attacks.targets import Targets
 from ppdm_dask.encoding import Encoding
 from ppdm_dask.encoding.collection import Encoded
 from ppdm_dask.errors import InputError
@@ -23,21 +23,14 @@ from ppdm_dask.measures import Distortion
 from ppdm_dask.measures.differences import RankChanges
 from ppdm_dask.measures.quality import Preview
 from ppdm_dask.mechanisms.description import Description, describe_columns, describe_people
-from ppdm_dask.mechanisms.mechanism import (
-    Batch,
-    Choices,
-    Fitted,
-    Written,
-    roles_in_release,
-)
+from ppdm_dask.mechanisms.mechanism import Batch, Choices, Fitted, Written, roles_in_release
 from ppdm_dask.mechanisms.perturbation.drift import check_drift, tally_columns
 from ppdm_dask.mechanisms.perturbation.encoded import EncodedRows
 from ppdm_dask.mechanisms.perturbation.rows import RealRows
 from ppdm_dask.mechanisms.perturbation.transform import Measured, Released, Transform
 from ppdm_dask.mechanisms.perturbation.writer import Writer
 from ppdm_dask.mechanisms.recipe import Recipe
-from ppdm_dask.methods.chain import Chain
-from ppdm_dask.methods.fitting import fit_chain
+from ppdm_dask.methods.chain import Chain, fit_chain
 from ppdm_dask.methods.step import Inputs
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.planning.planner import Prepared

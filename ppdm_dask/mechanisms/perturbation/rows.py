@@ -11,7 +11,7 @@ from ppdm_dask.columns.kinds import Kind, Number, Style
 from ppdm_dask.columns.kinds.category import MOST_NAMED
 from ppdm_dask.columns.pins import kind_by_type
 from ppdm_dask.columns.profile import Profile, Profiler
-from ppdm_dask.columns.wild import Bounds
+from ppdm_dask.columns.strays import Bounds
 from ppdm_dask.encoding import Encoding, fit_encoding
 from ppdm_dask.encoding.collection import Encoded
 from ppdm_dask.keys.secret import Secret

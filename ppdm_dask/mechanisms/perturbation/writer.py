@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ppdm_dask.engine.bags import mapped
 from ppdm_dask.engine.buckets import buckets_for, deal
-from ppdm_dask.keys.pseudonyms import DIGITS, Pseudonyms, draw_salts
+from ppdm_dask.keys.pseudonyms import DIGITS, Pseudonyms
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.location import Location
 from ppdm_dask.mechanisms.perturbation.transform import Measured, Released, Transform
@@ -68,11 +68,11 @@ class Writer:
         table = block.table
         carried = {_KEPT + name: table[name] for name in self.kept.names}
         if self.pseudonym:
-            salting = self.secret.derive("salt")
+            salting = self.secret.derive("salt")  # Salts are published, and must show no order.
             if self.salt_each_row:
-                salts = draw_salts(salting.derive(block.start), len(table))
+                salts = salting.derive(block.start).words(len(table))
             else:
-                salts = draw_salts(salting, 1).repeat(len(table))
+                salts = salting.words(1).repeat(len(table))
             carried[_PSEUDONYM] = self.pseudonyms.make(table[self.pseudonym], salts)
         return pa.table(self.transform.pack(released) | carried)
 

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from ppdm_dask.encoding import Encoding
+from ppdm_dask.keys.pseudonyms import Tokens
 from ppdm_dask.keys.secret import Secret
-from ppdm_dask.keys.tokens import Tokens
 from ppdm_dask.location import Location
 from ppdm_dask.methods.chain import Chain
 from ppdm_dask.publish.output import Parts, restore_types, write_part

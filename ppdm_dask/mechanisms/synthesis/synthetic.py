@@ -14,7 +14,7 @@ from ppdm_dask.encoding import choose_encoding, followed
 from ppdm_dask.errors import InputError, RunError, is_store_failure
 from ppdm_dask.job import Job
 from ppdm_dask.keys.ledger import Entry
-from ppdm_dask.keys.tokens import Tokens
+from ppdm_dask.keys.pseudonyms import Tokens
 from ppdm_dask.location import Location
 from ppdm_dask.measures import Distortion
 from ppdm_dask.measures.fidelity import Tables
@@ -35,8 +35,7 @@ from ppdm_dask.mechanisms.synthesis.describing import describe
 from ppdm_dask.mechanisms.synthesis.drawing import Fit, PartWriter
 from ppdm_dask.mechanisms.synthesis.notes import manifest_notes
 from ppdm_dask.mechanisms.synthesis.spending import Fitter, apart
-from ppdm_dask.methods.chain import Chain
-from ppdm_dask.methods.fitting import Matrix, fit_chain
+from ppdm_dask.methods.chain import Chain, Matrix, fit_chain
 from ppdm_dask.methods.step import Inputs
 from ppdm_dask.methods.synthesize import Synthesize
 from ppdm_dask.people.dataset import Dataset

@@ -1,14 +1,15 @@
-"""Views in which a table's untyped columns, such as a CSV's, are more than text."""
+"""Views that change how a table's text is read: as a plain type, as ids, or cut short."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from hashlib import sha256
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppdm_dask.arrow import compact, whole
+from ppdm_dask.arrow import TEXT_TYPES, compact, value_type, whole
 from ppdm_dask.columns.kinds import Kind
 from ppdm_dask.shapes import PLAIN_TYPES, SHAPES, as_type, plain_type, shapes
 from ppdm_dask.sources import Block, Table
@@ -19,6 +20,8 @@ from ppdm_dask.summary import Array
 from ppdm_dask.text import NULLS
 
 Conversion = Callable[[pa.Array, pa.DataType], pa.Array]  # Of text, value by value.
+
+LONGEST, KEPT = 400, 80  # Bytes.
 
 
 def typed(table: Table, columns: Collection[str], kinds: Sequence[Kind] = ()) -> Table:
@@ -92,3 +95,47 @@ def _as_ids(text: pa.Array, kind: pa.DataType) -> pa.Array:
         return as_type(text, kind)
     text = pc.if_else(pc.is_in(text, pa.array(NULLS)), None, text)
     return pc.replace_substring_regex(text, r"^(-?\d+)[.,]0+$", r"\1")
+
+
+def abridged(table: Table, columns: Collection[str]) -> Table:
+    """With those of `columns` that are its text abridged."""
+    if isinstance(table, Renamed):
+        own = [old for new, old in table.names.items() if new in columns]
+        return Renamed(abridged(table.table, own), table.names)
+    texts = {f.name for f in table.schema if f.name in columns and value_type(f.type) in TEXT_TYPES}
+    return Abridged(table, texts) if texts else table
+
+
+class Abridged(View):
+    """For a sample of notes to fit in memory, a long value becomes its start and digest."""
+
+    def __init__(self, table: Table, columns: set[str]) -> None:
+        super().__init__(table)
+        self.columns = columns
+
+    def scan(self, columns: pa.Schema) -> Scan:
+        return self._changing(columns.names, partial(_abridge, self.columns & set(columns.names)))
+
+
+def _abridge(names: set[str], block: Block) -> Block:
+    table = block.table
+    for name in names:
+        at = table.schema.get_field_index(name)
+        table = table.set_column(at, name, _shortened(whole(table[name])))
+    return replace(block, table=table)
+
+
+def _shortened(text: pa.DictionaryArray) -> pa.DictionaryArray:
+    entries = text.dictionary.view(pa.binary())
+    is_long = pc.greater(pc.binary_length(entries), LONGEST)
+    if not is_long.true_count:
+        return text
+    pa.default_memory_pool().release_unused()  # Earlier blocks' text, which Arrow would hold on to.
+    places = pc.indices_nonzero(is_long).to_pylist()
+    short = pa.array([_short(entries[at].as_py()) for at in places], pa.string())
+    entries = pc.replace_with_mask(text.dictionary, is_long, short)
+    return pa.DictionaryArray.from_arrays(text.indices, entries)
+
+
+def _short(value: bytes) -> str:
+    return f"{value[:KEPT].decode(errors='ignore')}... ({sha256(value).hexdigest()[:16]})"

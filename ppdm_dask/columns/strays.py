@@ -1,16 +1,22 @@
-"""The conventional stand-ins for a missing value, such as -999 and 9999-12-31."""
+"""Values that are no measurements: codes for "unknown", such as -999, and wild ones."""
 
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+from pydantic import BaseModel
 
+from ppdm_dask.columns.values import DAY
 from ppdm_dask.summary import Array
 
-DAY = 86_400
 STRAYS = 0.002  # Of the people, at each end of a column.
 Family = tuple[float, ...]  # Codes that are used together, and so are counted together.
 Range = tuple[float, float]
+
+GAP = 20  # How many times further from the median than all the rest a wild value lies.
+WILD_SHARE = 0.05  # Of the values that differ from the median.
+MOST_WILD = 19  # Any more could form a group, and may be a real cluster,
+MOST_CODES = 3  # unless they are a few values over and over: codes for "unknown".
 
 
 def _nines(digits: int) -> Family:
@@ -132,3 +138,41 @@ def lies_far(family: Family, low: float, high: float, time: bool) -> bool:
         return True
     beyond = max(code - high, low - code)
     return high > low and beyond > 3.5 * (high - low) and abs(code) > 3 * max(high, -low)
+
+
+class Bounds(BaseModel, frozen=True, defer_build=True):
+    """Values further than `reach` from `median` are wild, and become `low` or `high`."""
+
+    median: float
+    reach: float
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, sample: Array) -> Bounds | None:
+        """Looks for a gap, not a distance, because a heavy tail goes far without leaving one."""
+        values = np.sort(sample[~np.isnan(sample)].astype(np.float64))
+        median = values[len(values) // 2] if len(values) else 0
+        distances = np.sort(np.abs(values[values != median] - median))
+        if len(distances) * WILD_SHARE < 1:
+            return None
+        tail = distances[-1 - int(len(distances) * WILD_SHARE) :]
+        gaps = (
+            at
+            for at in np.flatnonzero(tail[1:] > GAP * tail[:-1])
+            if len(tail[at + 1 :]) <= MOST_WILD or len(np.unique(tail[at + 1 :])) <= MOST_CODES
+        )
+        furthest = tail[next(gaps, -1)]
+        tame = values[np.abs(values - median) <= furthest]
+        return cls(median=median, reach=GAP * furthest, low=tame[0], high=tame[-1])
+
+    def admits(self, low: float, high: float) -> bool:
+        return not (low < self.median - self.reach or high > self.median + self.reach)
+
+    def clip(self, values: Array) -> tuple[Array, int]:
+        """The tamed values, and how many were wild."""
+        if not len(values) or self.admits(*(float(f.reduce(values)) for f in (np.fmin, np.fmax))):
+            return values, 0
+        # Rounded just as in `admits`, or one wild value would make those on the edge wild too.
+        wild = (values < self.median - self.reach) | (values > self.median + self.reach)
+        return np.where(wild, np.clip(values, self.low, self.high), values), int(wild.sum())
