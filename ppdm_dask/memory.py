@@ -5,7 +5,6 @@ import ctypes
 import gc
 import os
 import platform
-import sys
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 
@@ -15,8 +14,6 @@ def tune() -> None:
     # Searching the libraries' objects for cycles, while importing and at exit, costs 0.4 seconds.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    # A thread that is back from NumPy or Arrow would wait 5 ms for one that is running Python.
-    sys.setswitchinterval(0.0005)
     # Giving each block's memory back to the system, only to ask for it again, costs a tenth of a
     # run. So Arrow's allocator waits a second, and NumPy's keeps some in each of a few heaps.
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "1000")

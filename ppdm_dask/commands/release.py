@@ -83,8 +83,8 @@ def release(
             report = replace(report, refusal=str(refusal))
             raise _refusal(report, files.render(report)) from None
 
+        is_allowed = not fitted.guarantee().refusal
         with Judge(job, key.secret).meanwhile(fitted) as judging:
-            is_allowed = fitted.is_proven or not fitted.guarantee().refusal
             written = fitted.write(folder) if is_allowed else None
         publish = partial(_publish, written, fitted, data, staging, key)
         try:

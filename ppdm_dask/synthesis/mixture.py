@@ -70,7 +70,7 @@ def _lots(secret: Secret, rows: int, width: int) -> Array:
 
 
 def _normal(lots: Array) -> Array:
-    return _quantiles().take(lots, mode="wrap")
+    return _quantiles().take(lots)
 
 
 @cache
@@ -84,11 +84,11 @@ def choose(shares: Array, groups: Array, secret: Secret) -> Array:
     count, values = shares.shape
     totals = shares.cumsum(axis=1, dtype=np.float64)
     edges = np.rint((totals / totals[:, -1:] + np.arange(count)[:, None]) * 2**32).astype(np.int64)
-    lots = (groups << 32) + random_bits(secret, len(groups), "<u4")
+    lots = groups * np.int64(2**32) + random_bits(secret, len(groups), "<u4")
     # Most lots are settled by their leading bits, which is far quicker than searching for each.
-    shift = min(20 + (count - 1).bit_length(), 26)
+    shift = 32 - max(len(groups) // count // 16, 1).bit_length()
     guide = edges.ravel().searchsorted(np.arange((count << 32 - shift) + 1) << shift, side="right")
     places = np.where(guide[:-1] == guide[1:], guide[:-1], -1).take(lots >> shift)
     unsettled = np.flatnonzero(places < 0)
     places[unsettled] = edges.ravel().searchsorted(lots[unsettled], side="right")
-    return np.asarray(places - groups * values)
+    return (places - groups * np.intp(values)).astype(np.int16)

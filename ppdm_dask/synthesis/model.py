@@ -85,7 +85,7 @@ class Column:
 
 @dataclass
 class Draft:
-    """One column of rows that are being drawn."""
+    """One column of rows that are being drawn. All is int16, as a row may meet a hundred moves."""
 
     last: int
     states: Array
@@ -107,8 +107,8 @@ class Draft:
         """As `places`, with the levels between two cuts together."""
         if self.levels is None:
             return self.states
-        cell_of_level = np.bincount(cuts, minlength=LEVELS).cumsum()
-        return self.places(cell_of_level.take(self.levels, mode="wrap"))
+        cell_of_level = np.bincount(cuts, minlength=LEVELS).cumsum(dtype=np.int16)
+        return self.places(cell_of_level.take(self.levels))
 
 
 @dataclass(frozen=True)
@@ -123,16 +123,19 @@ class Move:
     knots: Array
 
     def apply(self, drafts: Sequence[Draft], secret: Secret) -> None:
-        cells = drafts[self.parent].cells(self.cuts).astype(np.intp, copy=False)
-        child = drafts[self.child]
+        cells, child = drafts[self.parent].cells(self.cuts), drafts[self.child]
         if self.jumps.size:
-            chances = np.maximum(-self.jumps.astype(np.float32), 0) * 2**16
-            lots = random_bits(secret, len(cells), "<u2")
-            leaving = np.flatnonzero(lots < chances.take(cells * (child.last + 1) + child.states))
+            chances = self._chances.take(cells * (child.last + 1) + child.states)
+            leaving = np.flatnonzero(random_bits(secret, len(cells), "<u2") < chances)
             arrivals = np.maximum(self.jumps.astype(np.float32), 1e-20)
             child.states[leaving] = choose(arrivals, cells[leaving], secret.derive("arrivals"))
         if child.levels is not None and self.sources.size:
-            child.levels = self._shifts.take(cells * LEVELS + child.levels, mode="wrap")
+            child.levels = self._shifts.take(cells * np.int32(LEVELS) + child.levels)
+
+    @cached_property
+    def _chances(self) -> Array:
+        """Of leaving, in 65,536ths."""
+        return np.ceil(self.jumps.astype(np.float32) * -(2**16)).clip(0, 2**16 - 1).astype("u2")
 
     @cached_property
     def _shifts(self) -> Array:
@@ -147,7 +150,7 @@ def start(
     groups, drafts = mixture.groups(rows, secret), []
     levels = iter(mixture.numbers(groups, secret).clip(0, LEVELS - 1).astype(np.int16).T.copy())
     for number, own in enumerate(shares):
-        last, states = own.shape[1] - 1, np.zeros(rows, np.int8)
+        last, states = own.shape[1] - 1, np.zeros(rows, np.int16)
         if last:
             states = choose(own, groups, secret.derive("states", number))
         drafts.append(Draft(last, states, next(levels) if number in numeric else None))
