@@ -38,8 +38,8 @@ def fit_encoding(
             return kind.fitted(profile.moments_of(name), profile.rows, schema.field(name).type)
         if isinstance(kind, Shares):
             return kind
-        common = [value for value, _ in profile.commonest[name].nameable() if value != OTHER]
-        named = sorted(common[: MOST_NAMED[style.categories]])
+        common = profile.commonest[name].nameable()[: MOST_NAMED[style.categories]]
+        named = sorted(value for value, _ in common)
         return kind.but(named=named, shares=profile.shares_of(name, named))
 
     return Encoding.of(list(map(fitted, kinds)), style)
@@ -49,6 +49,8 @@ def choose_encoding(rows: pa.Table, kinds: Sequence[Kind], style: Style) -> Enco
     """As an analyst would prepare these rows. `kinds` have what --column and summaries advise."""
     kinds = in_threads(partial(_chosen, rows), kinds)
     profile = Profiler(kinds)(Block(rows, 0, str))
+    for common in profile.commonest.values():
+        del common.counts[OTHER]  # In a drawn table it is the pool already.
     fitted = fit_encoding(kinds, profile, rows.schema, style).columns
     return Encoding.of([_bounded(kind, profile) for kind in fitted], style)
 

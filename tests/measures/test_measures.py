@@ -16,7 +16,6 @@ from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
 from ppdm_dask import InputError, audit, measures
-from ppdm_dask.measures.algorithms import Algorithm
 from tests.support.reference import distortion_by_definition
 from tests.support.tables import blobs, named, z_scores
 
@@ -145,9 +144,9 @@ def test_excess_cost_matches_the_baseline_script(monkeypatch):
 @pytest.mark.parametrize("linkage", ["ward", "single", "complete", "average"])
 def test_agglomerative_matches_scikit_learn(linkage):
     x = blobs(300)
-    ours = Algorithm.parse(f"agglomerative:linkage={linkage}").fit(x, 6, np.random.default_rng(0))
     theirs = AgglomerativeClustering(6, linkage=linkage).fit_predict(x)
-    assert measures.error_rate(ours(x), theirs) == 0
+    ours = f"agglomerative:linkage={linkage}"
+    assert measures.clustering_quality(x, x, algorithm=ours, classes=theirs).accuracy == 1
 
 
 def test_bayes_recovers_two_peaks_that_noise_has_merged():

@@ -4,7 +4,19 @@ import pytest
 import skfuzzy
 import sklearn.decomposition
 
-from ppdm_dask import LU, PCA, SVD, Fuzzy, InputError, Microaggregate, Noise, Project, Rotate, Shear
+from ppdm_dask import (
+    LU,
+    PCA,
+    SVD,
+    Fuzzy,
+    InputError,
+    Job,
+    Microaggregate,
+    Noise,
+    Project,
+    Rotate,
+    Shear,
+)
 from ppdm_dask.methods.chain import Chain
 from tests.support.tables import blobs, named, z_scores
 
@@ -132,4 +144,4 @@ def test_methods_are_read_loosely_and_written_back():
 )
 def test_bad_methods(method, message):
     with pytest.raises(InputError, match=message):
-        Chain.parse(method)
+        Job(method=method)

@@ -7,8 +7,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from ppdm_dask import InputError, cluster, link, release
-from ppdm_dask.location import Location
-from ppdm_dask.publish import check_whole
 from tests.support.tables import anyway
 
 pytestmark = pytest.mark.judging("none")
@@ -55,17 +53,7 @@ def test_a_damaged_release_is_not_clustered(written, tmp_path, out, damage):
         cluster(part.parent, out, 2)
 
 
-@pytest.mark.parametrize("damage", [drop_a_row, truncate, duplicate, remove])
-def test_damaged_labels_are_not_whole(written, tmp_path, damage):
-    copy = shutil.copytree(written / "labels", tmp_path / "copy")
-    (copy / ".DS_Store").touch()
-    check_whole(Location.parse(copy))
-    damage(min(copy.glob("part-*")))
-    with pytest.raises(InputError, match=r"damaged|not a whole set of labels"):
-        check_whole(Location.parse(copy))
-
-
-@pytest.mark.parametrize("damage", [flip_a_bit, drop_a_row, duplicate])
+@pytest.mark.parametrize("damage", [flip_a_bit, drop_a_row, truncate, duplicate, remove])
 def test_damaged_labels_are_not_linked(written, lake, tmp_path, out, damage):
     copy = shutil.copytree(written / "labels", tmp_path / "copy")
     damage(min(copy.glob("part-*")))
@@ -73,9 +61,14 @@ def test_damaged_labels_are_not_linked(written, lake, tmp_path, out, damage):
         link(lake, copy, out, written / "key.json")
 
 
-def test_what_we_did_not_write_is_not_checked(lake):
-    for place in (lake, lake / "part-00000.parquet", lake / "*.parquet"):
-        assert check_whole(Location.parse(place)) is None
+@pytest.mark.parametrize("place", [".", "mine/labels.parquet", "mine/*.parquet", "mine"])
+def test_hidden_files_and_what_we_did_not_write_pass(written, lake, tmp_path, out, place):
+    copy = shutil.copytree(written / "labels", tmp_path / "copy")
+    (copy / ".DS_Store").touch()
+    (tmp_path / "mine").mkdir()
+    pq.write_table(pq.read_table(copy), tmp_path / "mine" / "labels.parquet")
+    labels = copy if place == "." else tmp_path / place
+    assert link(lake, labels, out, written / "key.json").rows == 6_000
 
 
 @pytest.mark.parametrize(("was", "now"), [("private", "keep"), ("keep", "private")])

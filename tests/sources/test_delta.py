@@ -8,10 +8,8 @@ import pyarrow.compute as pc
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from ppdm_dask import InputError
-from ppdm_dask.engine import Runner
+from ppdm_dask import InputError, inspect
 from ppdm_dask.location import Location
-from ppdm_dask.sources import locate
 from tests.support.sources import (
     assert_same_rows,
     blocks_of,
@@ -19,6 +17,7 @@ from tests.support.sources import (
     commit_to_delta,
     delete_by_vector,
     delta_actions,
+    open_source,
     rows_of,
 )
 
@@ -37,9 +36,9 @@ def test_deletes_updates_and_new_columns(tmp_path, people):
 
 def test_a_commit_during_the_run_changes_nothing(tmp_path, people):
     write_deltalake(tmp_path, people)
-    source = locate(tmp_path)
+    source = open_source(tmp_path)
     write_deltalake(tmp_path, people[:10], mode="overwrite")
-    with source.open(Runner()) as table:
+    with source as table:
         assert sum(len(block.table) for block in blocks_of(table)) == 6_000
         assert table.snapshot == "Delta version 0"
         table.check_unchanged()
@@ -90,10 +89,10 @@ def test_deletion_vectors(tmp_path, small_blocks, monkeypatch):
     assert sorted(pa.table(DeltaTable(tmp_path).scan())["id"].to_pylist()) == expected
     assert sorted(column_of(tmp_path, "id")) == expected
     monkeypatch.setattr("ppdm_dask.sources.blocks.HELD_BYTES", 1)
-    with locate(tmp_path).open(Runner()) as opened:
+    with open_source(tmp_path) as opened:
         blocks = opened.blocks(["id"], opened.partitions(held_per_row=8))
         ids = blocks.map(lambda block: block.table["id"].to_pylist())
-        assert sorted(Runner().total("", ids)) == expected
+        assert sorted(opened.runner.total("", ids)) == expected
 
 
 def test_an_unknown_feature_is_refused_by_name(tmp_path, people):
@@ -108,7 +107,7 @@ def test_an_unknown_feature_is_refused_by_name(tmp_path, people):
 def test_a_table_with_no_rows_or_no_commits(tmp_path, people):
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(InputError, match="Can't read the Delta table"):
-        locate(tmp_path)
+        inspect(tmp_path)
     write_deltalake(tmp_path, people)
     DeltaTable(tmp_path).delete()
     with pytest.raises(InputError, match="no rows"):
@@ -118,4 +117,4 @@ def test_a_table_with_no_rows_or_no_commits(tmp_path, people):
 def test_the_missing_extra_is_named(lakes, monkeypatch):
     monkeypatch.setitem(sys.modules, "deltalake", None)
     with pytest.raises(InputError, match=r"ppdm-dask\[delta\]"):
-        locate(lakes / "changed/delta_removed_file")
+        inspect(lakes / "changed/delta_removed_file")

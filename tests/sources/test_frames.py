@@ -9,9 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from ppdm_dask import InputError, RunError
+from ppdm_dask import InputError, RunError, inspect
 from ppdm_dask.engine import Runner
-from ppdm_dask.sources import locate
 from ppdm_dask.sources.memory import InMemory
 from tests.support.sources import assert_same_rows, blocks_of, column_of, rows_of
 
@@ -79,7 +78,7 @@ def test_what_is_not_a_table_is_refused(held):
     with pytest.raises(InputError, match="two columns named '1'"):
         rows_of(held(pd.DataFrame({1: [1], "1": [2]})))
     with pytest.raises(InputError, match="Can't read a Series"):
-        locate(held(pd.Series([1])))
+        inspect(held(pd.Series([1])))
 
 
 def test_a_filtered_and_merged_dask_dataframe(people, small_blocks):

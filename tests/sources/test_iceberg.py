@@ -7,9 +7,7 @@ import pyarrow.compute as pc
 import pytest
 from pyiceberg.types import IntegerType, LongType, StringType
 
-from ppdm_dask import InputError
-from ppdm_dask.engine import Runner
-from ppdm_dask.sources import locate
+from ppdm_dask import InputError, inspect
 from tests.support.lakes import write
 from tests.support.sources import (
     assert_same_rows,
@@ -17,6 +15,7 @@ from tests.support.sources import (
     column_of,
     delete_by_file,
     iceberg_catalog,
+    open_source,
     rows_of,
 )
 
@@ -49,7 +48,7 @@ def test_schema_changes(create):
         update.add_column("gone", StringType()).add_column(("s", "v"), IntegerType())
     expected = {"c": 1, "a": 2, "s": {"w": 3, "v": None}, "gone": None}
     assert rows_of(table.metadata_location, "c=1").to_pylist() == [expected]
-    with locate(table.metadata_location).open(Runner()) as opened:
+    with open_source(table.metadata_location) as opened:
         assert (opened.blank, opened.schema.field("c").type) == ({"gone"}, pa.int64())
 
 
@@ -116,14 +115,17 @@ def test_a_table_in_a_catalog_is_read_at_one_snapshot(create, people, tmp_path, 
     with pytest.raises(InputError, match="no rows"):
         rows_of("iceberg://lake/crm.people")
     table.append(people)
-    source, snapshot = locate("iceberg://lake/crm.people"), table.current_snapshot().snapshot_id
+    source, snapshot = (
+        open_source("iceberg://lake/crm.people"),
+        table.current_snapshot().snapshot_id,
+    )
     table.delete("age > 0")
-    with source.open(Runner()) as opened:
+    with source as opened:
         assert sum(len(block.table) for block in blocks_of(opened)) == 6_000
         assert opened.snapshot == f"Iceberg snapshot {snapshot}"
     for wrong in ("iceberg://lake/crm.nobody", "iceberg://elsewhere/crm.people", "iceberg://lake"):
         with pytest.raises(InputError, match=wrong):
-            locate(wrong)
+            inspect(wrong)
 
 
 def test_the_snapshot_is_never_guessed_from_a_folder(create, people, tmp_path):
@@ -136,16 +138,16 @@ def test_the_snapshot_is_never_guessed_from_a_folder(create, people, tmp_path):
         "crm",
     ):
         with pytest.raises(InputError, match=r"an Iceberg table.*its current metadata file"):
-            locate(tmp_path / part)
+            inspect(tmp_path / part)
 
 
 def test_bad_metadata_and_the_missing_extra_are_named(tmp_path, monkeypatch):
     file = tmp_path / "v1.metadata.json"
     with pytest.raises(InputError, match="doesn't exist"):
-        locate(file)
+        inspect(file)
     file.write_text("{}")
     with pytest.raises(InputError, match="not Iceberg metadata"):
-        locate(file)
+        inspect(file)
     monkeypatch.setitem(sys.modules, "pyiceberg", None)
     with pytest.raises(InputError, match=r"ppdm-dask\[iceberg\]"):
-        locate(file)
+        inspect(file)
