@@ -96,6 +96,11 @@ class Roles:
         """The columns that go with a person's row without being transformed."""
         return list(dict.fromkeys([*self.keep, *_maybe(self.label)]))
 
+    @property
+    def with_pseudonym(self) -> list[str]:
+        """The same, for real rows, whose pseudonym is made from their own id."""
+        return [*self.carried, *_maybe(self.pseudonym)]
+
 
 def unnamed(kinds: Sequence[Kind]) -> dict[str, str]:
     """The fitted categories that would be nothing but their pool, each with that reason."""

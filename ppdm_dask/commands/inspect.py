@@ -18,7 +18,6 @@ from ppdm_dask.methods.chain import Chain
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.identify import NO_PERSON, Doubt
 from ppdm_dask.planning.doubts import check_ids, fragile
-from ppdm_dask.privacy.accountant import Noiseless
 from ppdm_dask.privacy.curator import Curator
 from ppdm_dask.report.model import Inspection
 from ppdm_dask.sources import SourceLike
@@ -84,8 +83,7 @@ def _check_ids(data: Dataset, secret: Secret) -> None:
     """It takes a pass over the ids alone, if there is anything to doubt."""
     if data.rivals or fragile(data.request):
         ids = replace(data, roles=replace(data.roles, private=(), keep=(), label=None))
-        curator, _ = Curator.take(ids, secret, Noiseless(), Profiler(), fewest=0)
-        check_ids(curator.counted(0), data.request)
+        check_ids(Curator.exact(ids, secret, Profiler())[0], data.request)
 
 
 @working("Choosing")

@@ -83,7 +83,7 @@ def release(
             report = replace(report, refusal=str(refusal))
             raise _refusal(report, files.render(report)) from None
 
-        is_allowed = not fitted.guarantee().refusal
+        is_allowed = not fitted.guarantee().refusal  # Real rows are attacked here.
         with Judge(job, key.secret).meanwhile(fitted) as judging:
             written = fitted.write(folder) if is_allowed else None
         publish = partial(_publish, written, fitted, data, staging, key)

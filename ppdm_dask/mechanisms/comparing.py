@@ -44,7 +44,7 @@ class Contest:
         """In one encoding. A drawn table gets the real rows', and then goes through its steps."""
         fitted, encoding = self.fits[name], self._encoding
         if isinstance(fitted, Perturbed):
-            return self._real.preview(encoding, fitted.released())
+            return self._real.preview(encoding, fitted.released_sample())
         fit = fitted.fit
         drawn, seed = fit.first(min(len(self._real.sample.rows), fit.rows)), fit.seed
         for kind in encoding.columns:  # The noise may have hidden what the real rows show.

@@ -13,10 +13,12 @@ import pyarrow as pa
 from ppdm_dask.engine.bags import mapped
 from ppdm_dask.engine.buckets import buckets_for, deal
 from ppdm_dask.errors import InputError
+from ppdm_dask.keys.secret import Secret
 from ppdm_dask.people.combiners import States
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.person import Person
 from ppdm_dask.people.plan import Plan
+from ppdm_dask.people.sample import Sample, sample_of
 from ppdm_dask.people.summarising import Joined, Summariser, join_states
 from ppdm_dask.sources import Block, Table
 from ppdm_dask.sources.blocks import block_rows
@@ -56,6 +58,11 @@ class Population:
             rows, *unmatched = runner.reduce("Counting people", _counts, buckets).tolist()
             table = _Shuffled(data, shuffle.schema(), buckets)
             yield cls(table, replace(data.person, columns=()), rows, rows, shuffle.day, unmatched)
+
+    def sample(self, columns: Sequence[str], size: int, secret: Secret) -> Sample:
+        """All rows if there are at most `size`, and otherwise a little more than so many."""
+        person, rate = self.person.salted(secret), (1.05 * size + 50) / self.rows
+        return Sample.of_all_rows(sample_of(self.table, person, rate), columns, person)
 
 
 @dataclass(frozen=True, repr=False)

@@ -26,7 +26,7 @@ LOT = "\0lot"  # A random number for each row. The lowest stands for a person wh
 
 @dataclass(frozen=True, repr=False)
 class Sample:
-    """One row for each sampled person."""
+    """One row for each sampled person, unless it is `of_all_rows`."""
 
     rows: pa.Table
     people: Array  # Hashes.
@@ -119,7 +119,7 @@ def _highest_hash(rate: float) -> np.uint64:
     return np.uint64(min(int(rate * 2**64), 2**64 - 1))
 
 
-def draw(
+def take_sample(
     table: Table, glance: Glance, test: Callable[[Block], Array], also: Callable[[Block], Any]
 ) -> tuple[Table, Sample, Any]:
     """In one pass: the rows that pass `test`, a glance at them, and what `also` makes of all rows.

@@ -56,28 +56,28 @@ class Prepared:
         return Prepared(self.roles.leaving_out(left_out), self.plan.without(left_out), staying)
 
 
-def prepare(data: Request, curator: Curator, for_synthesis: bool) -> Prepared:
+def prepare(request: Request, curator: Curator, for_synthesis: bool) -> Prepared:
     """Synthesis draws kept columns too, finds events unasked, and adds up no code for "unknown"."""
     curator = curator.thinned(PLANNING_PEOPLE / curator.people)
-    planner = _Planner(data, curator, for_synthesis, set(data.owners))
-    plans = list(map(planner.plan, range(len(data.labels))))
+    planner = _Planner(request, curator, for_synthesis, set(request.owners))
+    plans = list(map(planner.plan, range(len(request.labels))))
     plan = Plan(tables=plans, follows_where=True)
-    if data.as_of and not plan.has_time:
+    if request.as_of and not plan.has_time:
         raise InputError("--as-of needs a table of events with a time column, and there is none.")
-    known = [*data.owners, *(kind.name for table in plans for kind in table.made())]
-    for name in set(data.dropped) - {name for table in plans for name in table.dropped}:
+    known = [*request.owners, *(kind.name for table in plans for kind in table.made())]
+    for name in set(request.dropped) - {name for table in plans for name in table.dropped}:
         raise unknown("column", name, known)
-    planner.left_out |= dict.fromkeys(data.dropped, "dropped")
-    kinds = [planner.kinds[name] for name in data.roles.private if name not in planner.left_out]
+    planner.left_out |= dict.fromkeys(request.dropped, "dropped")
+    kinds = [planner.kinds[name] for name in request.roles.private if name not in planner.left_out]
     as_is = {name for table in plans for name in table.as_is}
-    made = [_pinned(kind, data) for table in plans for kind in table.made()]
+    made = [_pinned(kind, request) for table in plans for kind in table.made()]
     made = made if for_synthesis else list(map(_plain, made))
     check_all_match(
-        data.pins.kinds, [*data.roles.private, *(k.name for k in made)], "private column"
+        request.pins.kinds, [*request.roles.private, *(k.name for k in made)], "private column"
     )
-    kept = [planner.kinds[name] for name in data.roles.keep if for_synthesis]
+    kept = [planner.kinds[name] for name in request.roles.keep if for_synthesis]
     kinds = [*(kind for kind in kinds if kind.name in as_is), *made, *kept]
-    return Prepared(data.roles.leaving_out(planner.left_out), plan, kinds)
+    return Prepared(request.roles.leaving_out(planner.left_out), plan, kinds)
 
 
 def drawn_together(plan: Plan, variables: Sequence[Variable]) -> list[Events]:
@@ -101,7 +101,7 @@ def drawn_together(plan: Plan, variables: Sequence[Variable]) -> list[Events]:
 
 @dataclass
 class _Planner:
-    data: Request
+    request: Request
     curator: Curator
     for_synthesis: bool
     taken: set[str]  # Names.
@@ -111,41 +111,41 @@ class _Planner:
         self.left_out: dict[str, str] = {}
 
     def plan(self, number: int) -> TablePlan:
-        data, roles = self.data, self.data.roles
-        columns = data.among(number, [*roles.private, *roles.keep * self.for_synthesis])
-        wall = self.curator.any_row(number, [*columns, *data.person])
+        request, roles = self.request, self.request.roles
+        columns = request.among(number, [*roles.private, *roles.keep * self.for_synthesis])
+        wall = self.curator.any_row(number, [*columns, *request.person])
         # Whatever its type, a column that summaries are taken by is a category.
-        splitters = {name: Category(name=name, pinned=True) for name in splitting(data.summaries)}
-        unpinned = {name: kind for name, kind in splitters.items() if not data.pins.of(name)}
-        kinds, left_out = choose_kinds(wall, columns, roles, Pins(data.pins.kinds | unpinned))
+        splitters = [name for name in splitting(request.summaries) if not request.pins.of(name)]
+        unpinned = {name: Category(name=name, pinned=True) for name in splitters}
+        kinds, left_out = choose_kinds(wall, columns, roles, Pins(request.pins.kinds | unpinned))
         self.kinds |= {kind.name: kind for kind in kinds}
         self.left_out |= left_out
         kinds = [kind for kind in kinds if kind.name not in roles.keep]
         plan = TablePlan(as_is=[kind.name for kind in kinds])
         if (varying := self._varying(number, plan.as_is)) is not None:
-            count = self._unused(f"{data.labels[number]}_rows" if number else "rows")
+            count = self._unused(f"{request.labels[number]}_rows" if number else "rows")
             plan = self._events(number, wall, kinds, varying, count)
         if not number:
             return plan
         used = [
             *plan.as_is,
             *(kind.name for kind in plan.kinds),
-            *data.among(number, roles.carried),
+            *request.among(number, roles.carried),
         ]
-        return plan.model_copy(update={"columns": {n: data.own_names[number][n] for n in used}})
+        return plan.model_copy(update={"columns": {n: request.own_names[number][n] for n in used}})
 
     def _asked(self, name: str) -> list[str]:
-        return asked_of(self.data.summaries, name)
+        return asked_of(self.request.summaries, name)
 
     def _varying(self, number: int, columns: list[str]) -> set[str] | None:
         """The columns that differ between one person's rows; None unless the table holds events."""
-        data = self.data
-        if not (self.for_synthesis or data.reshapes):
+        request = self.request
+        if not (self.for_synthesis or request.reshapes):
             return None
-        is_asked = any(map(self._asked, columns)) or (data.reshapes and len(data.labels) == 1)
-        if is_asked and not data.person:
+        is_asked = any(map(self._asked, columns)) or (request.reshapes and len(request.labels) == 1)
+        if is_asked and not request.person:
             raise InputError("Summaries need a column that tells people apart. Give --person.")
-        if not (data.person and columns):
+        if not (request.person and columns):
             return set() if is_asked else None
         wall = self.curator.varying(number, columns)
         varies = [wall.numbers(Number(name=name)) for name in columns]
@@ -186,7 +186,7 @@ class _Planner:
             else:
                 self.left_out[kind.name] = f"another time, beside {time and time.name}"
         read = {kind.name: kind for kind in kinds if kind.name in specs}
-        if time and self.data.as_of:
+        if time and self.request.as_of:
             wall = self.curator.any_row(number, [*read], time)
         named = [n for n in read if n in splitters or "shares" in specs[n]]
         read |= _with_names(wall, [k for k in map(read.get, named) if isinstance(k, Category)])
@@ -203,7 +203,7 @@ class _Planner:
             kinds=[kind for name, kind in read.items() if name in used],
             summaries=summaries,
             time=time.name if time else None,
-            dropped=[name for name in made if name in self.data.dropped],
+            dropped=[name for name in made if name in self.request.dropped],
         )
 
     def _how_timely(self, kind: Date) -> tuple[bool, bool]:
@@ -279,10 +279,10 @@ def _with_codes(wall: Wall, kinds: list[Number]) -> dict[str, Kind]:
     }
 
 
-def _pinned(kind: Kind, data: Request) -> Kind:
+def _pinned(kind: Kind, request: Request) -> Kind:
     """--column may also name what a summary makes."""
-    pinned = data.pins.of(kind.name)
-    if pinned is None or (kind.name in data.owners and not isinstance(pinned, Shares)):
+    pinned = request.pins.of(kind.name)
+    if pinned is None or (kind.name in request.owners and not isinstance(pinned, Shares)):
         return kind
     if isinstance(kind, Shares):
         return kind.but(weight=pinned.weight)

@@ -21,9 +21,9 @@ from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.days import Window
 from ppdm_dask.people.person import Census, Person
 from ppdm_dask.people.plan import Plan, Summary
-from ppdm_dask.people.sample import VARIES, Glance, Sample, draw, is_sampled, sample_of
+from ppdm_dask.people.sample import VARIES, Glance, Sample, is_sampled, sample_of, take_sample
 from ppdm_dask.people.summarising import Summariser, join_states
-from ppdm_dask.privacy.accountant import Accountant
+from ppdm_dask.privacy.accountant import Accountant, Noiseless
 from ppdm_dask.privacy.wall import Wall
 from ppdm_dask.sources import Block, Table
 from ppdm_dask.sources.views import Restricted
@@ -71,6 +71,14 @@ class Curator:
         tables, glances, profiles = _draw(data, person, rate, profiler)
         curator = cls(data, person, tables, glances, accountant, rate, max(everyone, 1) * rate)
         return curator, [profile for profile in profiles if profile]
+
+    @classmethod
+    def exact(
+        cls, data: Dataset, secret: Secret, profiler: Profiler, fewest: int = 0
+    ) -> tuple[Curator, Profile]:
+        """With no noise, and SOURCE's profile: for the owner, and for releases of real rows."""
+        curator, profiles = cls.take(data, secret, Noiseless(), profiler, fewest)
+        return replace(curator, people=len(curator._glances[0].people)), profiles[0]
 
     def counted(self, share: float) -> Curator:
         return replace(self, people=self.everyone().counted(share).people)
@@ -150,7 +158,7 @@ def _draw(
             test = partial(_is_among, person, drawn[0][1].people)
         else:
             glance, test = replace(glance, rivals=data.rivals), partial(is_sampled, person, rate)
-        drawn.append(draw(table, glance, test, profiler))
+        drawn.append(take_sample(table, glance, test, profiler))
     tables, glances, profiles = zip(*drawn, strict=True)
     return tables, glances, profiles
 

@@ -1,4 +1,4 @@
-"""The one way round the wall, for the owner's report. What tunes a release can't import it."""
+"""The one way round the wall, for reports and real rows. What tunes a model can't import it."""
 
 from ppdm_dask.people.dataset import Dataset
 from ppdm_dask.people.days import last_day

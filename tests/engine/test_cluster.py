@@ -192,9 +192,7 @@ def test_a_worker_killed_in_each_pass_changes_nothing(idle, lakes, tmp_path, mon
     monkeypatch.setattr("ppdm_dask.sources.blocks.BLOCK_ROWS", 100)
     release(lake, tmp_path / "calm", job)
     idle.add_workers()
-    doomed = dict(
-        zip(["Profiling", "Counting groups", "Writing"], idle.add_workers(3), strict=True)
-    )
+    doomed = dict(zip(["Sampling", "Counting groups", "Writing"], idle.add_workers(3), strict=True))
     monkeypatch.setattr(
         Progress, "advance", lambda p: p.title in doomed and doomed.pop(p.title).kill()
     )

@@ -186,3 +186,12 @@ def test_real_orders_give_five_usable_segments(data, tmp_path):
     _, linkage, _ = round_trip(data / "cdnow/orders.parquet", tmp_path, 5)
     sizes = np.array([portrait.size for portrait in linkage.clusters]) / 23_570
     assert (len(sizes), sizes.min() > 0.04, sizes.max() < 0.5) == (5, True, True)
+
+
+def test_rows_with_no_id_do_not_shrink_the_sample_of_real_summaries(out, monkeypatch):
+    monkeypatch.setattr("ppdm_dask.privacy.curator.MOST_WITH_EVENTS", 500)
+    events = orders(40_000, 20_000).astype({"customer_id": "Int64"})
+    events.loc[events.index[4_000:], "customer_id"] = None
+    report = release(events, out, anyway("shear", summarise="auto", sample=500, clusters=2))
+    assert report.rows > 3_000
+    assert report.clustering.rows == 500

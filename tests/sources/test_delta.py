@@ -9,7 +9,9 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from ppdm_dask import InputError, inspect
+from ppdm_dask.engine import Runner
 from ppdm_dask.location import Location
+from ppdm_dask.sources import locate
 from tests.support.sources import (
     assert_same_rows,
     blocks_of,
@@ -36,9 +38,9 @@ def test_deletes_updates_and_new_columns(tmp_path, people):
 
 def test_a_commit_during_the_run_changes_nothing(tmp_path, people):
     write_deltalake(tmp_path, people)
-    source = open_source(tmp_path)
+    source = locate(tmp_path)
     write_deltalake(tmp_path, people[:10], mode="overwrite")
-    with source as table:
+    with source.open(Runner()) as table:
         assert sum(len(block.table) for block in blocks_of(table)) == 6_000
         assert table.snapshot == "Delta version 0"
         table.check_unchanged()

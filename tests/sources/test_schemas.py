@@ -112,7 +112,7 @@ import sys, pyarrow as pa
 from ppdm_dask.engine import Runner
 from ppdm_dask.sources import locate
 for file in sys.argv[1:]:
-    with open_source(file) as table:
+    with locate(file).open(Runner()) as table:
         print(table.reduce("", ["text"], lambda block: len(block.table["text"].unique())))
 print(pa.default_memory_pool().max_memory())
 """

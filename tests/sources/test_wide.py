@@ -8,7 +8,7 @@ from ppdm_dask import InputError, Job, inspect, release
 from ppdm_dask.arrow import plain
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.people.person import Person
-from ppdm_dask.people.sample import Glance, Sample, draw
+from ppdm_dask.people.sample import Glance, Sample, take_sample
 from tests.support.lakes import write
 from tests.support.sources import open_source
 from tests.support.tables import anyway, blobs, named
@@ -47,7 +47,7 @@ def test_the_sample_is_the_same_whether_or_not_it_is_held(wide, tmp_path, monkey
     write(tmp_path, [wide[:4_000], wide[4_000:]])
     person, columns = Person(("customer_id",), Secret()), wide.column_names[:-1]
     with open_source(tmp_path, "plan!=plan 1") as lake:
-        drawn, glance, cells = draw(
+        drawn, glance, cells = take_sample(
             lake,
             Glance(person, columns),
             lambda block: person.hashes(block) % 4 == 0,

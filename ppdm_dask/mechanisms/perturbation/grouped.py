@@ -105,6 +105,7 @@ class GroupedTransform(Transform):
 class Grouped(Perturbed):
     clips = True
     transform: GroupedTransform
+    _cells: Counts  # Known before writing. No cell has fewer people than this counts.
 
     def guarantee(self) -> Guarantee:
         """Once rows have been written, the count of their cells has the last word."""
@@ -156,8 +157,7 @@ class Grouped(Perturbed):
                 if (missing | (values == low) | (values == high)).all():
                     yield kind.name, np.where(missing, -1, values == high)
 
-    def _transform(self, plain: Transform) -> GroupedTransform:
-        """With its thin cells merged. Leaves in `_cells` a count that no cell falls below."""
+    def _final_transform(self, plain: Transform) -> GroupedTransform:
         real, steps, keep = self.real, plain.chain.steps, self.roles.keep
         at, step = [(i, s) for i, s in enumerate(steps) if isinstance(s, Microaggregate)][-1]
         if real.population.people < step.size:
@@ -175,18 +175,23 @@ class Grouped(Perturbed):
             person=real.population.person,
             most=needed if keep else PEOPLE_COUNTED * needed,  # Kept values make many more cells.
         )
+        self._cells, moves = self._count_and_merge(transform, needed)
+        return replace(transform, moves=moves)
+
+    def _count_and_merge(self, transform: GroupedTransform, needed: int) -> tuple[Counts, Moves]:
+        """The people of each cell, once the thin ones have joined others. It may take a pass."""
+        real, encoding, step = self.real, transform.encoding, transform.step
         is_long = self.rows >= 2 * len(real.sample.rows)
-        if is_long and not keep and not transform.before.draws_per_row:
-            # A group that is full in the sample is full in the table, which saves a pass.
-            self._cells = Counts.of(transform.cells(real.encoded(plain.encoding), None))
-            if len(self._cells.ids) == len(step.centres_) and self._cells.smallest >= needed:
-                return transform
+        if is_long and not transform.keep and not transform.before.draws_per_row:
+            # A group that is full in the sample is full in the table.
+            cells = Counts.of(transform.cells(real.encoded(encoding), None))
+            if len(cells.ids) == len(step.centres_) and cells.smallest >= needed:
+                return cells, Moves()
         table = real.table
-        rows = encoded(table, plain.encoding, table.partitions(plain.width), transform.carried)
+        rows = encoded(table, encoding, table.partitions(transform.width), transform.carried)
         cells = table.runner.total("Counting groups", mapped(rows, transform.count_cells))
         moves = Moves.filling(cells, step.centres_, step.size)
-        self._cells = cells.renamed(moves.destinations)
-        return replace(transform, moves=moves)
+        return cells.renamed(moves.destinations), moves
 
     def _write(self, writer: Writer) -> tuple[Measured, Parts]:
         writer = replace(writer, salt_each_row=True)

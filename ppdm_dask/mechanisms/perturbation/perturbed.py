@@ -65,7 +65,7 @@ class Perturbed(Fitted):
         kept = real.sample.rows.select(self.roles.keep)
         self.kept_bytes = sum(map(_decoded_bytes, kept.columns)) // len(real.sample.rows)
         width = len(encoding.names) + self.kept_bytes // 4  # Kept text is written out in full.
-        self.transform = self._transform(
+        self.transform = self._final_transform(
             Transform(encoding, chain, self.secret.derive("noise"), width)
         )
         self.columns = roles_in_release(self.roles, encoding.in_file_order(self.transform.names))
@@ -91,22 +91,24 @@ class Perturbed(Fitted):
         return Choices(prepared.plan, encoding, _describe(real, prepared, encoding))
 
     @abstractmethod
-    def _transform(self, plain: Transform) -> Transform:
+    def _final_transform(self, plain: Transform) -> Transform:
         """The transform that this mechanism applies."""
 
     @abstractmethod
     def _write(self, writer: Writer) -> tuple[Measured, Parts]: ...
 
     def preview(self) -> Preview:
-        return self.real.preview(self.transform.encoding, self.released())
+        return self.real.preview(self.transform.encoding, self.released_sample())
 
     def distortion(self) -> Distortion:
         encoding, real = self.transform.encoding, self.real
         if (paired := self.transform.paired) is None:
             return Distortion.of_other_shape()
-        original, released = real.encoded(encoding).values[:, paired], self.released()
-        is_noisy = self.measured and self.transform.chain.draws_per_row
-        if is_noisy if real.holds_every_row else self.job.exact_ranks:
+        original, released = real.encoded(encoding).values[:, paired], self.released_sample()
+        needs_pass = self.job.exact_ranks
+        if real.holds_every_row:  # Then its ranks are exact, unless other noise was written.
+            needs_pass = bool(self.measured) and self.transform.chain.draws_per_row
+        if needs_pass:
             ranks = self.transform.exact_ranks(real.table, self.rows)
         else:
             ranks = merge(map(RankChanges.of, original.T, released.T, strict=True))
@@ -146,7 +148,7 @@ class Perturbed(Fitted):
             some = Encoded(block.take(rows), original[rows])
             return self.transform.apply(some, None).values.astype(np.float64)
 
-        return Exposure(people, self.released(draw), expected)
+        return Exposure(people, self.released_sample(draw), expected)
 
     @cached_property
     def _audit(self) -> Audit:
@@ -161,7 +163,7 @@ class Perturbed(Fitted):
         sample = self.real.encoded(self.transform.encoding)
         return self.transform.apply(sample, self.secret.rng("rehearsal", draw))
 
-    def released(self, draw: int = 0) -> Array:
+    def released_sample(self, draw: int = 0) -> Array:
         return (self._rehearse(draw) if draw else self._rehearsal).values.astype(np.float64)
 
 

@@ -25,7 +25,6 @@ from ppdm_dask.people.sample import Sample
 from ppdm_dask.planning.doubts import check_ids
 from ppdm_dask.planning.kinds import refuse_unparsed
 from ppdm_dask.planning.planner import Prepared, prepare
-from ppdm_dask.privacy.accountant import Noiseless
 from ppdm_dask.privacy.curator import Curator
 from ppdm_dask.privacy.owner import raw_sample
 from ppdm_dask.sources import Block, Table
@@ -50,41 +49,33 @@ class RealRows:
 
         It takes another if rows are summarised, or if a column isn't what its type suggested.
         """
-        job, recipe, roles = batch.job, batch.recipe, data.roles
-        carried = [*roles.carried, *filter(None, [roles.pseudonym])]
-        readers, untold = (recipe.readers, ()) if recipe else ((), roles.private)
-        data = data.typed([*carried, *data.person.columns, *untold], readers)
-
-        def profiler(kinds: Sequence[Kind], person: Person) -> Profiler:
-            is_numeric = all(isinstance(kind, Number) for kind in kinds)
-            digested = [*(kind.name for kind in kinds), *carried]
-            return Profiler(kinds, digested, person.hashes, True, with_factor and is_numeric)
-
-        expected, secret = _expected(data, recipe), batch.secret.derive("sample")
-        first, fewest = profiler(expected, data.person), job.sample_size(len(roles.private))
-        curator, profiles = Curator.take(data, secret, Noiseless(), first, fewest)
-        curator = curator.counted(0)
+        job, recipe, secret = batch.job, batch.recipe, batch.secret.derive("sample")
+        data = _typed(data, recipe)
+        carried, size = data.roles.with_pseudonym, job.sample_size(len(data.roles.private))
+        expected = _profiler(_expected(data, recipe), carried, data.person, with_factor)
+        curator, profile = Curator.exact(data, secret, expected, size)
         if checks_ids:
             check_ids(curator, data.request)
         prepared = recipe.prepared(data.roles) if recipe else prepare(data.request, curator, False)
-        plan, kinds = prepared.plan, prepared.private
-        population = batch.cleanup.enter_context(Population.open(data, plan, carried))
-        table, person = population.table, population.person
-        columns = [*(kind.name for kind in kinds), *carried, *person.columns]
+        population = batch.cleanup.enter_context(Population.open(data, prepared.plan, carried))
 
-        if population.rows <= job.sample_size(len(kinds)):
-            sample = Sample.of_all_rows(table, columns, person.salted(secret))
+        kinds, size = prepared.private, job.sample_size(len(prepared.private))
+        columns = [*(kind.name for kind in kinds), *carried, *population.person.columns]
+        if prepared.plan.reshapes or population.rows <= size:
+            sample = population.sample(columns, size, secret)
         else:
-            sample = raw_sample(curator.summarised(plan, lambda _: population.day))
+            sample = raw_sample(curator.summarised(prepared.plan, lambda _: population.day))
         if not recipe:
             kinds = [k.adapted(sample.rows[k.name]) if isinstance(k, Number) else k for k in kinds]
-        profile, unbounded = profiles[0], list(map(_unbounded, kinds))
-        if any(kind not in expected for kind in unbounded):
-            profile = table.reduce("Profiling", columns, profiler(unbounded, person))
+
+        actual = _profiler(kinds, carried, population.person, with_factor)
+        if any(kind not in expected.described for kind in actual.described):
+            again = population.table.reduce("Profiling", columns, actual)
+            profile = replace(again, missing=profile.missing | again.missing)
         for kind in kinds:
             refuse_unparsed(kind, profile.unparsed.get(kind.name, 0) / profile.rows)
         # Categories may make the rows far wider than they were.
-        sample = sample.first(job.sample_size(max(_width(kinds, profile) // 2, len(kinds))))
+        sample = sample.first(min(size, job.sample_size(_width(kinds, profile) // 2)))
         return cls(data, batch, replace(prepared, kinds=kinds), population, profile, sample)
 
     @property
@@ -152,20 +143,33 @@ class RealRows:
         return Preview(original, released, classes, self.population.rows, people=self.sample.people)
 
 
+def _typed(data: Dataset, recipe: Recipe | None) -> Dataset:
+    """Text with no declared type gets the one that its values have, or that the key reads."""
+    carried = [*data.roles.with_pseudonym, *data.person.columns]
+    if recipe:
+        return data.typed(carried, recipe.readers)
+    return data.typed([*carried, *data.roles.private])
+
+
 def _expected(data: Dataset, recipe: Recipe | None) -> list[Kind]:
     """The kinds that the columns will likely have. None are known of rows yet to be summarised."""
     if (recipe.plan if recipe else data.request).reshapes:
         return []
     if recipe:
-        return list(map(_unbounded, recipe.encoding.columns))
+        return list(recipe.encoding.columns)
     roles = data.roles
     likely = [name for name in roles.private if name in roles.chosen or not names.is_id(name)]
-    return [_unbounded(kind_by_type(data.schema.field(n), data.pins, roles.chosen)) for n in likely]
+    return [kind_by_type(data.schema.field(name), data.pins, roles.chosen) for name in likely]
 
 
-def _unbounded(kind: Kind) -> Kind:
-    """As it is profiled. The reason for choosing it changes nothing there."""
-    return kind.but(why="", **({"bounds": None} if isinstance(kind, Number) else {}))
+def _profiler(
+    kinds: Sequence[Kind], carried: Sequence[str], person: Person, with_factor: bool
+) -> Profiler:
+    """Of unclipped values. Why a kind was chosen makes no difference to it."""
+    bare = [k.but(why="", bounds=None) if isinstance(k, Number) else k.but(why="") for k in kinds]
+    with_factor &= all(isinstance(kind, Number) for kind in kinds)
+    digested = [*(kind.name for kind in kinds), *carried]
+    return Profiler(bare, digested, person.hashes, is_strict=True, with_factor=with_factor)
 
 
 def _width(kinds: Sequence[Kind], profile: Profile) -> int:

@@ -55,7 +55,7 @@ class Rowwise(Perturbed):
         draws = range(1, min(MOST_DRAWS, ENOUGH_ISOLATED // len(first.people.isolated)))
         return audit.pooled_with(map(self._attack, draws))
 
-    def _transform(self, plain: Transform) -> Transform:
+    def _final_transform(self, plain: Transform) -> Transform:
         return plain
 
     def _write(self, writer: Writer) -> tuple[Measured, Parts]:

@@ -28,7 +28,7 @@ COUNTING = 1 / 25  # The noise in the number of people, as a part of it.
 
 
 @dataclass(frozen=True, repr=False)
-class Fitter:
+class Spender:
     request: Request
     job: Job
     recipe: Recipe | None

@@ -34,7 +34,7 @@ from ppdm_dask.mechanisms.synthesis.account import Account
 from ppdm_dask.mechanisms.synthesis.describing import describe
 from ppdm_dask.mechanisms.synthesis.drawing import Fit, PartWriter
 from ppdm_dask.mechanisms.synthesis.notes import manifest_notes
-from ppdm_dask.mechanisms.synthesis.spending import Fitter, apart
+from ppdm_dask.mechanisms.synthesis.spending import Spender, apart
 from ppdm_dask.methods.chain import Chain, Matrix, fit_chain
 from ppdm_dask.methods.step import Inputs
 from ppdm_dask.methods.synthesize import Synthesize
@@ -52,7 +52,7 @@ FARTHEST_JUDGED = 2**20  # Widths of the release. One value beyond could overflo
 
 
 class Run(NamedTuple):
-    """After the only pass that a release makes over all rows."""
+    """After the pass that samples people."""
 
     data: Dataset
     batch: Batch
@@ -105,11 +105,14 @@ class Synthetic(Fitted):
     def __init__(
         self, chain: Chain, run: Run, account: Account, prepared: Prepared, people: Walled, fit: Fit
     ) -> None:
-        self.run, self.account, self.prepared, self.people = run, account, prepared, people
+        self.run, self.account, self.people = run, account, people
         batch, self.fit, self.rows = run.batch, fit, fit.rows
         enough = min(batch.job.sample_size(len(fit.synthesizer.schema)), fit.rows)
         self.drawn = fit.first(max(enough, FEWEST_DRAWN))
-        self.recipe = batch.recipe or self._first_recipe(chain)
+        if batch.recipe:
+            self.prepared, self.recipe = prepared, batch.recipe
+        else:
+            self.prepared, self.recipe = self._first_recipe(prepared, chain)
         self.chain, self.encoding = self.recipe.chain(), self.recipe.encoding
         if batch.recipe and batch.recipe.encodes:
             self.encoding = followed(self.encoding, self.drawn)
@@ -141,11 +144,11 @@ class Synthetic(Fitted):
             return cls(chain, run, account.retrying(last), recipe.prepared(data.roles), people, fit)
 
         account.check_affordable()
-        fitter = Fitter(data.request, batch.job, recipe, account.budget)
+        spender = Spender(data.request, batch.job, recipe, account.budget)
         first = _stored(batch, account.earlier[0]).synthesizer if recipe else None
         try:
-            prepared, people = fitter.prepare(run.curator)
-            prepared, synthesizer = fitter.fit(prepared, people, step.groups, first)
+            prepared, people = spender.prepare(run.curator)
+            prepared, synthesizer = spender.fit(prepared, people, step.groups, first)
             stored = {
                 "name": batch.fresh.tag("batch", accountant.batch),
                 "rows": batch.job.rows or round(people.wall.people / people.rate),
@@ -166,7 +169,7 @@ class Synthetic(Fitted):
     def choose(chain: Chain, data: Dataset, batch: Batch) -> Choices:
         """As a release and then `cluster` would, but from the real rows: these are the owner's."""
         run = Run.start(data, batch, Noiseless())
-        prepared, people = Fitter(data.request, batch.job, None, None).prepare(run.curator)
+        prepared, people = Spender(data.request, batch.job, None, None).prepare(run.curator)
         sample = raw_sample(people)
         encoding = choose_encoding(sample.rows, prepared.private, batch.style(chain))
         prepared, encoding = without_empty(prepared, encoding, sample.rows, sample.rate)
@@ -174,26 +177,27 @@ class Synthetic(Fitted):
         description = describe(data, prepared, people, run.nulls, encoding, encodes)
         return Choices(prepared.plan, encoding, description)
 
-    def _first_recipe(self, chain: Chain) -> Recipe:
+    def _first_recipe(self, prepared: Prepared, chain: Chain) -> tuple[Prepared, Recipe]:
         """The encoder and the steps see drawn rows only, so the proof carries over to them."""
         batch, seed = self.run.batch, self.fit.seed
         style, encodes = batch.style(chain), _encodes(chain, batch.job)
-        encoding = choose_encoding(self.drawn, self.prepared.private, style)
+        encoding = choose_encoding(self.drawn, prepared.private, style)
         if encodes and (left_out := unnamed(encoding.columns)):
-            self.prepared, encoding = self.prepared.without(left_out), encoding.without(left_out)
+            prepared, encoding = prepared.without(left_out), encoding.without(left_out)
         if not any(kind.varies or getattr(kind, "blank", 0) for kind in encoding.columns):
-            raise self.prepared.roles.nothing_to_cluster()
+            raise prepared.roles.nothing_to_cluster()
         needs_rows = any(step.needs for step in chain.steps)
         rows = encoding.encode(
             self.fit.first(min(batch.job.sample, self.rows)) if needs_rows else self.drawn[:1]
         )
         fit_chain(chain, Matrix(rows, seed), Inputs(encoding.names, *encoding.units), seed)
-        kinds = [_sized(kind, self.drawn) for kind in self.prepared.kinds]
-        summarised = {kind.name for table in self.prepared.plan.tables for kind in table.kinds}
-        absent = {*summarised, *self.prepared.roles.left_out}
+        kinds = [_sized(kind, self.drawn) for kind in prepared.kinds]
+        summarised = {kind.name for table in prepared.plan.tables for kind in table.kinds}
+        absent = {*summarised, *prepared.roles.left_out}
         order = [name for name in self.run.data.schema.names if name not in absent]
-        recipe = Recipe.of(self.run.data, self.prepared, encoding, chain)
-        return recipe.model_copy(update={"kinds": kinds, "encodes": encodes, "order": order})
+        recipe = Recipe.of(self.run.data, prepared, encoding, chain)
+        drawing = {"kinds": kinds, "encodes": encodes, "order": order}
+        return prepared, recipe.model_copy(update=drawing)
 
     def _columns(self) -> dict[str, Role]:
         """In the source's order, with what summaries make last, unless they are encoded."""
