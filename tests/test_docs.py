@@ -61,6 +61,7 @@ def lake(tmp_path):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples_run(tmp_path, lake, programs, page):
     if "ppdm-demo/release" in page.read_text():
         job = Job(label="segment", pseudonym="customer_id", key=tmp_path / "key.json")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,6 @@ from ppdm_dask.columns.profile import Profile, Profiler
 from ppdm_dask.columns.strays import Bounds, find_codes
 from ppdm_dask.columns.values import OTHER
 from ppdm_dask.encoding.encoding import Encoding
-from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.sources import Block
 from ppdm_dask.summary import Array
 
@@ -47,7 +45,7 @@ def fit_encoding(
 
 def choose_encoding(rows: pa.Table, kinds: Sequence[Kind], style: Style) -> Encoding:
     """As an analyst would prepare these rows. `kinds` have what --column and summaries advise."""
-    kinds = in_threads(partial(_chosen, rows), kinds)
+    kinds = [_chosen(rows, kind) for kind in kinds]
     profile = Profiler(kinds)(Block(rows, 0, str))
     for common in profile.commonest.values():
         del common.counts[OTHER]  # In a drawn table it is the pool already.

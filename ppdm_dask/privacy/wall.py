@@ -116,7 +116,7 @@ class Wall:
 
     def counts(self, name: str, asked: Sequence[Cells], share: float) -> tuple[list[Array], float]:
         """Histograms. A person adds at most 1 to one cell of each."""
-        return self._answer(name, in_threads(_histogram, asked), math.sqrt(len(asked)), share)
+        return self._answer(name, list(map(_histogram, asked)), math.sqrt(len(asked)), share)
 
     def sparse_counts(
         self, name: str, asked: Sequence[Cells], share: float
@@ -148,7 +148,7 @@ class Wall:
 
         A person adds 0 or 1 to each of the two. Only those who pass its test in `among` count.
         """
-        codes = [own for _, own in in_threads(self._tabulate, columns, among)]
+        codes = [own for _, own in map(self._tabulate, columns, among, strict=True)]
         tallies = [np.bincount(own[own >= 0]) for own in codes]
         exact = [
             np.array([tally.sum() - np.count_nonzero(tally), np.sort(tally)[-commonest:].sum()])

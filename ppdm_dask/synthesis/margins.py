@@ -10,7 +10,6 @@ from pyarrow.types import is_temporal
 
 from ppdm_dask.columns.kinds import Number
 from ppdm_dask.columns.strays import conventional
-from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.privacy.hidden import Hidden
 from ppdm_dask.privacy.wall import Cells, Wall
 from ppdm_dask.summary import Array
@@ -121,7 +120,7 @@ def _with_steps(
         return {}
     is_time = {n: kinds[n].is_time or is_temporal(wall.schema.field(n).type) for n in columns}
     steps = {name: STEPS[is_time[name]] for name in columns}
-    asked = in_threads(_coarsest, columns.values(), steps.values(), map(outlines.get, columns))
+    asked = [_coarsest(column, steps[name], outlines[name]) for name, column in columns.items()]
     enough = (wall.noise(1, len(asked)) / (STRAY * wall.people)) ** 2 + 1e-4
     answers, sigma = wall.counts("decimals", asked, min(enough, most))
     found = {}

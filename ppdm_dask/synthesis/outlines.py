@@ -147,8 +147,7 @@ def zoom(
             i: Bins(np.linspace(*crowd.span(), ZOOM_BINS + 1), outlines[i].spikes)
             for i, crowd in crowds.items()
         }
-        asked = in_threads(Bins.cells, bins.values(), [columns[i].values for i in bins])
-        answers, sigma = wall.counts("zoom", asked, part)
+        answers, sigma = wall.counts("zoom", [bins[i].cells(columns[i].values) for i in bins], part)
         pending = []
         for (i, crowd), answer in zip(crowds.items(), answers, strict=True):
             if finer := _narrower(bins[i].filled(answer, sigma).only(spikes=False), crowd.people):

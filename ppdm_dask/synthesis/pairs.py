@@ -11,7 +11,6 @@ from itertools import combinations
 
 import numpy as np
 
-from ppdm_dask.engine.threads import in_threads
 from ppdm_dask.keys.secret import Secret
 from ppdm_dask.privacy.wall import Cells, Wall, cross
 from ppdm_dask.summary import Array
@@ -50,7 +49,7 @@ def fit_moves(
     sigma = wall.noise(measuring, min(most, len(pairs)))
     bins = int(np.clip(math.sqrt(wall.people / (PER_CELL * sigma)), 2, MOST_BINS))
     cuts = [_cuts(draft, scale, bins) for draft, scale in zip(pool, scales, strict=True)]
-    real = in_threads(_cells, variables, scales, cuts)
+    real = list(map(_cells, variables, scales, cuts, strict=True))
     weight = wall.people / len(pool[0].states)  # The people that a row of the pool stands for.
 
     def tables(drafts: Sequence[Draft], wanted: Sequence[Pair]) -> list[Array]:

@@ -53,7 +53,7 @@ def find_margins(
 ) -> list[Margin]:
     """`pools` has the coordinates that the groups give, along each axis."""
     sigma = wall.noise(share, len(axes))
-    guesses = in_threads(lambda axis, pool: _Guess.of(axis, pool, sigma), axes, pools)
+    guesses = [_Guess.of(axis, pool, sigma) for axis, pool in zip(axes, pools, strict=True)]
     asked = in_threads(lambda guess: guess.bins.cells(guess.axis.numbers), guesses)
     answers, _ = wall.counts("histograms", asked, share)
     is_blind = sigma > BLIND * wall.people

@@ -120,6 +120,7 @@ def test_a_run_that_fails_after_its_fit_is_charged_once(frame, job, out, monkeyp
     assert (privacy.replayed, privacy.batches) == (True, 2)
 
 
+@pytest.mark.slow
 def test_a_killed_run_is_in_the_ledger(frame, job, tmp_path, out):
     frame.to_parquet(tmp_path / "source")
     moment = "ppdm_dask.publish.staging:Staging.seal"

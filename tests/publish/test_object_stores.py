@@ -123,6 +123,7 @@ def test_wrong_places_are_named(store, bucket, lake):
     [("s3", BEFORE_PUBLISHING), *((scheme, WHILE_COPYING) for scheme in ("s3", "az", "gs"))],
     indirect=["store"],
 )
+@pytest.mark.slow
 def test_a_killed_run_is_never_taken_for_whole_and_a_rerun_clears_up(
     store, bucket, lake, tmp_path, monkeypatch, moment
 ):

@@ -82,6 +82,7 @@ def test_iceberg(store, bucket, few, tmp_path, monkeypatch):
         ("people.csv.gz", DENIED, "GET"),
     ],
 )
+@pytest.mark.slow
 def test_one_failed_request_is_the_stores_own_error(store, plain, few, path, refusal, action):
     def rule(asked, key):
         is_for_data = asked == action and (asked == "LIST" or key.endswith((".parquet", ".gz")))
