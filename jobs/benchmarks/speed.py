@@ -4,7 +4,8 @@
     python jobs/benchmarks/speed.py SCRATCH [SECTION ...] [--rows N] [--repeat N] [--seed N]
 
 Commands run as whole processes, in turn, and every output is checked. Compare ratios within one
-run, and not seconds between machines. The `scale` section needs 15 GB of disk.
+run, and not seconds between machines. `--beside` names another installed `ppdm`, such as an earlier
+version, that makes each plain release too. The `scale` section needs 15 GB of disk.
 """
 
 import argparse
@@ -44,11 +45,17 @@ class Case:
     command: list[object]
     check: Callable[[], None]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a release that any version could make."""
+        words = set(map(str, self.command))
+        return "release" in words and words.isdisjoint(["--rows", "--key", "--scheduler"])
+
 
 class Bench:
-    def __init__(self, folder: Path, rows: int, repeat: int, seed: int) -> None:
+    def __init__(self, folder: Path, rows: int, repeat: int, seed: int, beside: str | None) -> None:
         self.folder, self.out = folder, folder / "out"
-        self.rows, self.repeat, self.seed = rows, repeat, seed
+        self.rows, self.repeat, self.seed, self.beside = rows, repeat, seed, beside
 
     def lake(self, name: str, write: Callable[[Path], None]) -> Path:
         folder = self.folder / name
@@ -92,8 +99,9 @@ class Bench:
             assert counts["count_all"].to_numpy().min() >= 20, "every row should be shared by 20"
 
     def race(self, title: str, cases: list[Case]) -> dict[str, float]:
-        """Each case's median time. It prints that, its ratio to the first, and the peak memory."""
-        runs: dict[str, list[tuple[float, float]]] = {case.name: [] for case in cases}
+        """Each case's median time. It prints that, its ratio to the first, CPU time and memory."""
+        cases = [*cases, *(self.other(case) for case in cases if self.beside and case.is_plain)]
+        runs: dict[str, list[tuple[float, float, float]]] = {case.name: [] for case in cases}
         for _ in range(self.repeat):
             for case in cases:
                 shutil.rmtree(self.out, ignore_errors=True)
@@ -101,12 +109,16 @@ class Bench:
                 warm(case.command)
                 runs[case.name].append(timed(case.command))
                 case.check()
-        print(f"\n{title:<51} seconds   ratio  peak GB")
+        print(f"\n{title:<51} seconds   ratio  peak GB     CPU")
         medians = {name: statistics.median(r[0] for r in each) for name, each in runs.items()}
         for name, seconds in medians.items():
             ratio, peak = seconds / medians[cases[0].name], max(r[1] for r in runs[name])
-            print(f"  {name:<50}{seconds:7.2f}{ratio:8.2f}{peak:9.2f}", flush=True)
+            cpu = statistics.median(r[2] for r in runs[name])
+            print(f"  {name:<50}{seconds:7.2f}{ratio:8.2f}{peak:9.2f}{cpu:8.1f}", flush=True)
         return medians
+
+    def other(self, case: Case) -> Case:
+        return Case(f"{case.name}, beside", [self.beside, *case.command[1:]], case.check)
 
 
 def against_targets(seconds: dict[str, float], targets: dict[str, float], *peers: str) -> None:
@@ -129,18 +141,19 @@ def warm(command: list[object]) -> None:
             shutil.copyfileobj(source, nowhere, 2**20)
 
 
-def timed(command: list[object]) -> tuple[float, float]:
-    """Seconds and peak gigabytes. A child's peak starts at its parent's, so that is small."""
+def timed(command: list[object]) -> tuple[float, float, float]:
+    """Seconds, peak gigabytes and CPU seconds. A child's peak starts at its parent's."""
     parent = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
         "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(time.perf_counter() - start, used.ru_maxrss, used.ru_utime + used.ru_stime)"
     )
     result = subprocess.run([sys.executable, "-c", parent, *map(str, command)], capture_output=True)
     if result.returncode:
         raise SystemExit(result.stderr.decode())
-    seconds, kilobytes = map(float, result.stdout.split())
-    return seconds, kilobytes * 1024 / 1e9
+    seconds, kilobytes, cpu = map(float, result.stdout.split())
+    return seconds, kilobytes * 1024 / 1e9, cpu
 
 
 @contextmanager
@@ -493,13 +506,15 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=18_000_000)
     parser.add_argument("--repeat", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0, help="of the numbers and the orders")
+    parser.add_argument("--beside", metavar="PPDM", help="another ppdm command to time")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section {min(unknown)}: choose from {', '.join(SECTIONS)}")
     folder = arguments.folder.absolute() / f"ppdm-benchmark-{arguments.seed}"
     folder.mkdir(parents=True, exist_ok=True)
+    bench = Bench(folder, arguments.rows, arguments.repeat, arguments.seed, arguments.beside)
     for name in arguments.sections or SECTIONS:
-        SECTIONS[name](Bench(folder, arguments.rows, arguments.repeat, arguments.seed))
+        SECTIONS[name](bench)
 
 
 if __name__ == "__main__":
