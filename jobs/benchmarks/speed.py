@@ -312,7 +312,7 @@ def write_people(folder: Path, rows: int, files: int, texts: int, dates: int = 0
             places = (rng.zipf(1.5, size) + kind) % count
             columns[f"t{j}"] = words.take(pa.array(places, mask=rng.random(size) < 0.1))
         for j in range(dates):
-            days = np.datetime64("2020-01-01") + 200 * kind + rng.integers(900, size=size)
+            days = (18_000 + 200 * kind + rng.integers(900, size=size)).astype("M8[D]")
             columns[f"d{j}"] = pa.array(days, mask=rng.random(size) < 0.1)
         pq.write_table(pa.table(columns), folder / f"part-{index:05d}.parquet")
 
