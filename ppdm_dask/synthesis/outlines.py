@@ -82,8 +82,10 @@ def outline(wall: Wall, columns: Sequence[Numbers], share: float) -> list[Histog
             continue
         found = column.without_faint(found)
         unseen = wall.people - found.nulls - found.heights.sum()
-        must_show = unseen > 1.5 * FAR_FETCHED * sigma
-        outlines.append(found.only(_evident(found, np.zeros(len(found.counts), bool), must_show)))
+        # Fewer may be at spikes that were too faint, which `add_tails` looks at again.
+        must_show = unseen > wall.people / 2 and _are_surely_there(unseen, found)
+        nothing = np.zeros(len(found.counts), bool)
+        outlines.append(found.only(_evident(found, nothing, len(found.spikes), must_show)))
     return outlines
 
 
@@ -104,13 +106,18 @@ def add_tails(
         tails = column.without_faint(tails)
         nulls = found.nulls or tails.nulls
         unseen = wall.people - found.people - tails.heights.sum() - nulls
-        must_show = not found.spread and unseen > 1.5 * FAR_FETCHED * found.sigma
-        tails = tails.only(_evident(tails, is_shown, must_show) & ~is_shown)
+        must_show = not found.spread and _are_surely_there(unseen, found)
+        tails = tails.only(_evident(tails, is_shown, len(found.spikes), must_show) & ~is_shown)
         done.append(replace(found.patched(tails), nulls=nulls))
     return done
 
 
-def _evident(found: Histogram, is_shown: Array, must_show: bool) -> Array:
+def _are_surely_there(unseen: float, found: Histogram) -> bool:
+    """They are everyone less those at spikes, and each of those counts has its noise."""
+    return unseen > FAR_FETCHED * found.sigma * max(math.sqrt(1 + len(found.spikes)), 1.5)
+
+
+def _evident(found: Histogram, is_shown: Array, spikes: int, must_show: bool) -> Array:
     """The bins that have people: alone, three together, or beside others that have."""
     sizes = np.abs(found.edges[1:] + found.edges[:-1]) / 2
     is_usual = (sizes > USUAL_SIZES[0]) & (sizes < USUAL_SIZES[1])
@@ -118,6 +125,8 @@ def _evident(found: Histogram, is_shown: Array, must_show: bool) -> Array:
     humps = _with_neighbours(scores * is_usual) / math.sqrt(3)
     heart = sizes[is_shown] if is_shown.any() else sizes[[humps.argmax()]]
     is_near = is_usual & (sizes < NEAR * heart.max()) & (sizes > heart.min() / NEAR)
+    # If several spikes hold everyone, the highest hump is only the highest noise.
+    is_near &= is_shown.any() or must_show or spikes <= 2
     needed = np.where(is_near, UNEXPECTED, FAR_FETCHED + ~is_usual)
     full, is_hump = scores > needed, humps > needed
     is_hump[humps.argmax()] |= must_show and humps.max() > BESIDE and not full.any()
