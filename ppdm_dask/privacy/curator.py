@@ -78,7 +78,7 @@ class Curator:
     ) -> tuple[Curator, Profile]:
         """With no noise, and SOURCE's profile: for the owner, and for releases of real rows."""
         curator, profiles = cls.take(data, secret, Noiseless(), profiler, fewest)
-        return replace(curator, people=len(curator._glances[0].people)), profiles[0]
+        return replace(curator, people=max(len(curator._glances[0].people), 1)), profiles[0]
 
     def counted(self, share: float) -> Curator:
         return replace(self, people=self.everyone().counted(share).people)
