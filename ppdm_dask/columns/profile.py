@@ -85,7 +85,7 @@ class Profiler:
             missing |= dict(zip(values, (len(table) - moments.count).tolist(), strict=True))
         for kind in (kind for kind in numeric if missing[kind.name]):
             unparsed[kind.name] = kind.unparsed(table[kind.name])
-            if self.is_strict:
+            if self.is_strict and unparsed[kind.name]:
                 _check_finite(kind, block)
         missing |= {n: count_missing(table[n]) for n in table.column_names if n not in missing}
         digests = {n: _digest(table, n) for n in table.column_names if n in self.digested}

@@ -79,7 +79,7 @@ def compare(
         is_events = data.census.rows_per_person > 1 + REPEATING
         if is_events and job.summarise is None and any(each.is_proven for each in mechanisms):
             job, caveat = job.updated(summarise="auto"), SUMMARISED
-            data = dataset(tables, job, secret, None)
+            data = replace(data, summaries={})
         for repeat in range(repeats):
             own = secret.derive("repeat", repeat)
             with ExitStack() as cleanup:
